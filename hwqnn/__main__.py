@@ -1,0 +1,3 @@
+from hwqnn.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Everything that runs circuits, behind one protocol, and what it charges."""

@@ -1,0 +1,1 @@
+"""The vendor-neutral calibration record, device profiles and file readers."""

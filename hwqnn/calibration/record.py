@@ -1,0 +1,62 @@
+"""The vendor-neutral calibration record."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+# Qiskit's names. `rzz` and `rxx` stand for the fully entangling angle π/2.
+DIRECTED_GATES = ("cx", "ecr")
+SYMMETRIC_GATES = ("cz", "iswap", "rzz", "rxx")
+
+
+@dataclass(frozen=True)
+class Qubit:
+    """One qubit after repair: every figure is present, and T2 ≤ 2·T1."""
+
+    id: int  # the vendor's label
+    t1_us: float
+    t2_us: float
+    gate_error: float  # average infidelity of one pulse, relaxation included
+    gate_ns: float
+    misread_0: float  # P(read 1 | prepared 0)
+    misread_1: float  # P(read 0 | prepared 1)
+    readout_ns: float
+    usable: bool = True
+
+    @property
+    def readout_error(self) -> float:
+        return (self.misread_0 + self.misread_1) / 2
+
+
+@dataclass(frozen=True)
+class Coupler:
+    """One native two-qubit gate. A symmetric gate is listed once a pair, a directed one once a direction."""
+
+    qubits: tuple[int, int]
+    gate: str
+    error: float  # average infidelity, relaxation included
+    gate_ns: float
+    usable: bool = True  # false too when either qubit is dead
+
+
+@dataclass(frozen=True)
+class Calibration:
+    name: str
+    provider: str  # ibm, iqm, rigetti, ionq, aqt, oqc, or simulator
+    date: datetime | None
+    qubits: tuple[Qubit, ...]
+    couplers: tuple[Coupler, ...]
+    repairs: tuple[str, ...] = ()  # what was wrong in the source, and what was done about it
+    assumed: tuple[str, ...] = ()  # what the source lacked and the profile supplied
+
+    @cached_property
+    def qubit(self) -> dict[int, Qubit]:
+        """Qubits by the vendor's label."""
+        return {qubit.id: qubit for qubit in self.qubits}
+
+    @cached_property
+    def coupler(self) -> dict[tuple[int, int], Coupler]:
+        """Usable couplers by each ordered pair on which their gate may run."""
+        usable = [coupler for coupler in self.couplers if coupler.usable]
+        mirrored = {(c.qubits[1], c.qubits[0]): c for c in usable if c.gate in SYMMETRIC_GATES}
+        return mirrored | {coupler.qubits: coupler for coupler in usable}

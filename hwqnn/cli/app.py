@@ -1,0 +1,22 @@
+"""The `hwqnn` command. Command files import their work inside the command, to keep `--help` quick."""
+
+import sys
+
+import typer
+
+from hwqnn.errors import HwqnnError
+
+app = typer.Typer(
+    help="Predict, train and compare quantum neural networks on IBM and Amazon Braket devices.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # a rich traceback could print credentials among the locals
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app()
+    except HwqnnError as error:
+        print(f"hwqnn: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

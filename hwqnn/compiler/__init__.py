@@ -1,0 +1,1 @@
+"""From a model and a calibration to a native circuit."""

@@ -1,0 +1,59 @@
+"""A circuit in a device's gates, on chosen qubits, with gate angles as its only parameters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from qiskit import QuantumCircuit
+
+from hwqnn.calibration.record import Calibration
+from hwqnn.model.gates import Gate, append_gates
+
+
+@dataclass(frozen=True)
+class NativeCircuit:
+    """Gates on wires 0…n−1, where wire i is the device's qubit `qubits[i]`.
+
+    One-qubit gates are the virtual `rz`, the pulses `sx` and `x`, and `rx` at any angle on devices
+    with `free_rotation`. Two-qubit gates are those of the couplers; `rzz` and `rxx` turn by π/2.
+    Each slot of the `slots` angles occurs in exactly one `rz` or `rx`.
+    """
+
+    gates: tuple[Gate, ...]
+    qubits: tuple[int, ...]
+    readout: tuple[int, ...]  # the measured wires, in the model's order
+    slots: int
+
+    @property
+    def measured_qubits(self) -> tuple[int, ...]:
+        return tuple(self.qubits[wire] for wire in self.readout)
+
+    def gate_ns(self, gate: Gate, calibration: Calibration) -> float:
+        on = [self.qubits[wire] for wire in gate.wires]
+        if gate.name == "rz" or not calibration.qubits:
+            return 0.0
+        return calibration.qubit[on[0]].gate_ns if len(on) == 1 else calibration.coupler[on[0], on[1]].gate_ns
+
+    def duration_ns(self, calibration: Calibration) -> float:
+        """The critical path, readout included."""
+        if not calibration.qubits:
+            return 0.0
+        busy = [0.0] * len(self.qubits)
+        for gate in self.gates:
+            end = max(busy[wire] for wire in gate.wires) + self.gate_ns(gate, calibration)
+            for wire in gate.wires:
+                busy[wire] = end
+        return max(busy) + max(calibration.qubit[qubit].readout_ns for qubit in self.measured_qubits)
+
+
+def side_by_side(copies: Sequence[NativeCircuit], angles: Any, width: int) -> QuantumCircuit:
+    """One measured Qiskit circuit whose qubit indices are the vendor's labels.
+
+    `angles[c]` holds copy c's numbers or parameters. Read-out r of copy c goes to bit c·readouts + r.
+    """
+    measured = [qubit for copy in copies for qubit in copy.measured_qubits]
+    circuit = QuantumCircuit(width, len(measured))
+    for copy, copy_angles in zip(copies, angles, strict=True):
+        append_gates(circuit, copy.gates, copy_angles, copy.qubits)
+    circuit.measure(measured, range(len(measured)))
+    return circuit

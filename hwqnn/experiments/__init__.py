@@ -1,0 +1,1 @@
+"""Planning, sweeps and the papers' experiments."""

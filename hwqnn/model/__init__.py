@@ -1,0 +1,1 @@
+"""Encodings, ansätze and the Model. Knows no device."""

@@ -1,0 +1,112 @@
+"""The classical map from weights and inputs to gate angles, and its chain rule."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from qiskit.circuit import Parameter, ParameterExpression
+
+from hwqnn.arrays import Floats, Ints
+
+
+class _Curved(NamedTuple):
+    """An angle that is not affine, as functions of the parameters in `columns`."""
+
+    slot: int
+    columns: list[int]
+    value: Callable[..., Floats]
+    slopes: list[Callable[..., Floats]]
+
+
+class AngleMap:
+    """Weights have shape (…, weights), rows (rows, inputs), and angles (…, rows, slots)."""
+
+    def __init__(
+        self,
+        expressions: Sequence[ParameterExpression],
+        weights: Sequence[Parameter],
+        inputs: Sequence[Parameter],
+    ) -> None:
+        column = {parameter: index for index, parameter in enumerate([*weights, *inputs])}
+        self.slots = len(expressions)
+        self._weights = len(weights)
+        self._constant = np.zeros(self.slots)
+        self._linear = np.zeros((self.slots, len(column)))
+        self._curved: list[_Curved] = []
+        for slot, expression in enumerate(expressions):
+            parameters = sorted(expression.parameters, key=column.__getitem__)
+            columns = [column[parameter] for parameter in parameters]
+            slopes = _constant_slopes(expression, parameters)
+            if slopes is None:
+                self._curved.append(_Curved(slot, columns, *_vectorize(expression, parameters)))
+            else:
+                self._linear[slot, columns] = slopes
+                self._constant[slot] = float(expression.bind(dict.fromkeys(parameters, 0.0)))
+        uses = self._linear != 0
+        for curved in self._curved:
+            uses[curved.slot, curved.columns] = True
+        self.uses_weight, self.uses_input = uses[:, : self._weights], uses[:, self._weights :]
+
+    @property
+    def trainable_slots(self) -> Ints:
+        return np.flatnonzero(self.uses_weight.any(axis=1))
+
+    @property
+    def plain_weights(self) -> bool:
+        """Whether each weight turns at most one rotation, with coefficient ±1, as the bounds assume."""
+        sizes = np.abs(self._linear[:, : self._weights])
+        return bool((self.uses_weight.sum(axis=0) <= 1).all() and np.allclose(sizes, self.uses_weight))
+
+    def __call__(self, weights: Floats, rows: Floats) -> Floats:
+        from_weights = weights @ self._linear[:, : self._weights].T + self._constant
+        angles = from_weights[..., None, :] + rows @ self._linear[:, self._weights :].T
+        for curved in self._curved:
+            angles[..., curved.slot] = curved.value(*self._arguments(curved, weights, rows))
+        return angles
+
+    def to_weights(self, slopes: Floats, weights: Floats, rows: Floats, power: int = 1) -> Floats:
+        """Carry (…, rows, readouts, slots) derivatives to the weights; `power=2` carries variances."""
+        return self._chain(slopes, weights, rows, range(self._weights), power)
+
+    def to_inputs(self, slopes: Floats, weights: Floats, rows: Floats) -> Floats:
+        return self._chain(slopes, weights, rows, range(self._weights, self._linear.shape[1]), 1)
+
+    def _chain(self, slopes: Floats, weights: Floats, rows: Floats, wanted: range, power: int) -> Floats:
+        linear = self._linear[:, wanted.start : wanted.stop] ** power
+        flat = slopes.reshape(int(np.prod(slopes.shape[:-1])), self.slots)
+        chained = (flat @ linear).reshape(*slopes.shape[:-1], len(wanted))
+        for curved in self._curved:
+            arguments = self._arguments(curved, weights, rows)
+            for column, slope in zip(curved.columns, curved.slopes, strict=True):
+                if column in wanted:
+                    factor = np.asarray(slope(*arguments))[..., None] ** power
+                    chained[..., column - wanted.start] += slopes[..., curved.slot] * factor
+        return chained
+
+    def _arguments(self, curved: _Curved, weights: Floats, rows: Floats) -> list[Floats]:
+        count = self._weights
+        return [weights[..., c, None] if c < count else rows[..., c - count] for c in curved.columns]
+
+
+def _constant_slopes(expression: ParameterExpression, parameters: list[Parameter]) -> list[float] | None:
+    try:
+        return [float(expression.gradient(parameter)) for parameter in parameters]
+    except (TypeError, RuntimeError):  # a slope that still holds a parameter, or has no closed form
+        return None
+
+
+def _vectorize(
+    expression: ParameterExpression, parameters: list[Parameter]
+) -> tuple[Callable[..., Floats], list[Callable[..., Floats]]]:
+    import sympy  # slow to import, and most models are affine
+
+    # Renamed first, so that no text of the user's reaches the code that SymPy generates.
+    names = [f"p{index}" for index in range(len(parameters))]
+    renamed = expression.subs(
+        {old: Parameter(new) for old, new in zip(parameters, names, strict=True)},
+        allow_unknown_parameters=False,
+    )
+    symbols = [sympy.Symbol(name, real=True) for name in names]
+    formula = renamed.sympify().subs({sympy.Symbol(symbol.name): symbol for symbol in symbols})
+    slopes = [sympy.lambdify(symbols, formula.diff(symbol), "numpy") for symbol in symbols]
+    return sympy.lambdify(symbols, formula, "numpy"), slopes

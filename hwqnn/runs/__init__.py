@@ -1,0 +1,1 @@
+"""Predicting, running and resuming a job, within its budget."""

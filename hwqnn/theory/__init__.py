@@ -1,0 +1,1 @@
+"""Learning-theory bounds, as pure functions of numbers."""

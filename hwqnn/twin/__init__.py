@@ -1,0 +1,1 @@
+"""The noisy simulator with gradients, the effective rate, and the choice of qubits."""
