@@ -1,10 +1,11 @@
 """A device: its profile and one calibration."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from hwqnn.calibration.profile import Profile
-from hwqnn.calibration.record import Calibration
+from hwqnn.calibration.profiles import profile_for
+from hwqnn.calibration.record import Calibration, main_gate
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,17 @@ class Device:
     # Set for `ideal` (rate 0), `depolarizing:…` and cloud simulators. These have no
     # qubits or couplers in their calibration, and take a model of any shape as it is.
     depolarizing: Depolarizing | None = None
+
+    def with_profile(self, **sections: Any) -> "Device":
+        """This device with some of its profile changed, as in `with_profile(timing={"rep_delay_us": 1})`."""
+        fields = self.profile.model_dump()
+        for key, value in sections.items():
+            both_sections = isinstance(value, dict) and isinstance(fields.get(key), dict)
+            fields[key] = fields[key] | value if both_sections else value
+        return replace(self, profile=Profile.parse(fields))
+
+
+def device_of(calibration: Calibration, name: str | None = None) -> Device:
+    """An offline device with the profile that suits the calibration."""
+    profile = profile_for(calibration.name, calibration.provider, main_gate(calibration.couplers))
+    return Device(name or calibration.name, profile, calibration)

@@ -3,7 +3,7 @@
 import datetime
 from typing import Literal
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from hwqnn.spec import Spec
 
@@ -40,16 +40,31 @@ class Timing(Spec):
     readout_ns: NonNegativeFloat = 0.0
 
 
+class Typical(Spec):
+    """Median figures, assumed for a calibration that lacks one of them on every qubit."""
+
+    t1_us: PositiveFloat = 50.0
+    t2_us: PositiveFloat = 30.0
+    gate_error: PositiveFloat = 0.002
+    coupler_error: PositiveFloat = 0.02
+    readout_error: PositiveFloat = 0.04
+
+
 class Profile(Spec):
     name: str
     provider: str
     service: Literal["ibm", "braket"] | None = None
     arn: str | None = None
+    description: str = ""
+    qubits: PositiveInt | None = None
+    retired: bool = False
+    """Kept so that the device's old calibration files still read."""
     native_gates: tuple[str, ...] = ()
     """The vendor's names."""
     limits: Limits = Limits()
     prices: Prices = Prices()
     timing: Timing = Timing()
+    typical: Typical = Typical()
 
     @property
     def free_rotation(self) -> bool:

@@ -1,8 +1,11 @@
 """The vendor-neutral calibration record."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 # Qiskit's names. `rzz` and `rxx` stand for the fully entangling angle π/2.
 DIRECTED_GATES = ("cx", "ecr")
@@ -60,3 +63,13 @@ class Calibration:
         usable = [coupler for coupler in self.couplers if coupler.usable]
         mirrored = {(c.qubits[1], c.qubits[0]): c for c in usable if c.gate in SYMMETRIC_GATES}
         return mirrored | {coupler.qubits: coupler for coupler in usable}
+
+
+def main_gate(couplers: Iterable[Any]) -> str | None:
+    """The gate that most of the couplers run."""
+    counts = Counter(coupler.gate for coupler in couplers)
+    return max(counts, key=counts.__getitem__, default=None)
+
+
+def part_name(*qubits: int) -> str:
+    return f"Qubit {qubits[0]}" if len(qubits) == 1 else f"Coupler {qubits[0]}–{qubits[1]}"

@@ -1,0 +1,3 @@
+extends: ibm
+description: Heron r2
+qubits: 156

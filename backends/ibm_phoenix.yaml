@@ -1,0 +1,2 @@
+extends: ibm
+timing: {rep_delay_us: 1}

@@ -1,0 +1,3 @@
+extends: ibm
+description: Heron r3
+qubits: 156

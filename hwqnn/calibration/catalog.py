@@ -1,0 +1,78 @@
+"""Offline devices by name: IBM's snapshots, the representative Braket devices and the papers' noise."""
+
+import json
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+from hwqnn.calibration.device import Depolarizing, Device, device_of
+from hwqnn.calibration.ibm_properties import read_properties
+from hwqnn.calibration.profile import Profile
+from hwqnn.calibration.profiles import device_profiles, profile_for
+from hwqnn.calibration.record import Calibration
+from hwqnn.calibration.snapshot import from_document
+from hwqnn.errors import InputError, suggestion
+from hwqnn.resources import packaged
+
+__all__ = ["noise_model_device", "offline_device", "offline_names", "profile_for"]
+
+
+def offline_names() -> list[str]:
+    return ["ideal", *sorted(_representative() | _ibm_snapshots())]
+
+
+def offline_device(name_or_path: str | Path) -> Device:
+    """A device that runs on a simulator."""
+    name = str(name_or_path)
+    if name == "ideal":
+        return noise_model_device(name, Depolarizing(0.0))
+    if name.partition(":")[0] == "depolarizing":
+        return noise_model_device(name, _parse_depolarizing(name))
+    if name in _representative():
+        return device_of(from_document(json.loads(_representative()[name].read_bytes())), name)
+    if name in _ibm_snapshots():
+        return _ibm_snapshot(name)
+    hint = suggestion(name, [*offline_names(), *device_profiles()]) or " `hwqnn devices` lists the names."
+    raise InputError(f"device {name!r} is neither a known device nor a calibration file.{hint}")
+
+
+def noise_model_device(name: str, noise: Depolarizing) -> Device:
+    """A device with no chip, which takes a model of any shape."""
+    profile = Profile(name=name, provider="simulator")
+    return Device(name, profile, Calibration(name, "simulator", None, (), ()), depolarizing=noise)
+
+
+def _parse_depolarizing(name: str) -> Depolarizing:
+    match = re.fullmatch(r"depolarizing:\s*((?:\d+\.?\d*|\.\d+)(?:[eE]-?\d+)?)(?:/(layer|gate))?", name)
+    if not match or float(match[1]) >= 1:
+        raise InputError(
+            f"device {name!r} needs a rate from 0 to below 1, "
+            "as in depolarizing:0.0025 (each layer) or depolarizing:0.001/gate."
+        )
+    return Depolarizing(float(match[1]), "gate" if match[2] == "gate" else "layer")
+
+
+@cache
+def _representative() -> dict[str, Path]:
+    return {path.stem: path for path in packaged("calibrations").glob("*.json")}
+
+
+@cache
+def _ibm_snapshots() -> dict[str, Path]:
+    """Found without importing qiskit-ibm-runtime, which takes over a second."""
+    package = find_spec("qiskit_ibm_runtime")
+    if package is None or package.origin is None:
+        return {}
+    folders = (Path(package.origin).parent / "fake_provider" / "backends").glob("*")
+    files = {f"fake_{folder.name}": folder / f"props_{folder.name}.json" for folder in folders}
+    return {name: path for name, path in files.items() if path.is_file()}
+
+
+@cache
+def _ibm_snapshot(name: str) -> Device:
+    path = _ibm_snapshots()[name]
+    device = device_of(read_properties(json.loads(path.read_bytes())), name)
+    configuration = json.loads(path.with_name(path.name.replace("props_", "conf_")).read_bytes())
+    rep_delay_us = configuration.get("default_rep_delay")
+    return device.with_profile(timing={"rep_delay_us": round(rep_delay_us, 6)}) if rep_delay_us else device
