@@ -16,7 +16,8 @@ class NativeCircuit:
 
     One-qubit gates are the virtual `rz`, the pulses `sx` and `x`, and `rx` at any angle on devices
     with `free_rotation`. Two-qubit gates are those of the couplers; `rzz` and `rxx` turn by π/2.
-    Each slot of the `slots` angles occurs in exactly one `rz` or `rx`.
+    Each slot of the `slots` angles occurs in exactly one `rz` or `rx`. A circuit compiled elsewhere
+    may also hold `id`, `barrier`, and `delay` with nanoseconds for its offset.
     """
 
     gates: tuple[Gate, ...]
@@ -30,8 +31,10 @@ class NativeCircuit:
 
     def gate_ns(self, gate: Gate, calibration: Calibration) -> float:
         on = [self.qubits[wire] for wire in gate.wires]
-        if gate.name == "rz" or not calibration.qubits:
+        if gate.name in ("rz", "barrier") or not calibration.qubits:
             return 0.0
+        if gate.name == "delay":
+            return gate.offset or 0.0
         return calibration.qubit[on[0]].gate_ns if len(on) == 1 else calibration.coupler[on[0], on[1]].gate_ns
 
     def duration_ns(self, calibration: Calibration) -> float:

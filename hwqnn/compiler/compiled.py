@@ -1,0 +1,33 @@
+"""A model compiled for one patch of one device."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+
+from hwqnn.calibration.device import Device
+from hwqnn.compiler.native import NativeCircuit, side_by_side
+from hwqnn.model.model import Model
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CompiledModel:
+    model: Model
+    device: Device
+    native: NativeCircuit
+
+    @property
+    def qubits(self) -> tuple[int, ...]:
+        """The vendor's labels of the qubits in use."""
+        return self.native.qubits
+
+    def bind(self, weights: ArrayLike, row: ArrayLike) -> QuantumCircuit:
+        """The measured native circuit for one row, with the vendor's labels as qubit indices."""
+        angles = self.model.angles(weights, np.reshape(row, (1, -1)))
+        width = 1 + max([*self.qubits, *self.device.calibration.qubit])
+        return side_by_side([self.native], angles.tolist(), width)
+
+    def __repr__(self) -> str:
+        entanglers = sum(len(gate.wires) == 2 for gate in self.native.gates)
+        return f"CompiledModel({self.device.name}, qubits={list(self.qubits)}, two_qubit_gates={entanglers})"

@@ -1,0 +1,128 @@
+"""The effective depolarizing rate p̃ in ỹ ≈ (1 − p̃)·y + p̃/2 + offset, readout included."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hwqnn.arrays import Floats, generator
+from hwqnn.calibration.record import Calibration
+from hwqnn.calibration.scaling import scale_noise
+from hwqnn.compiler.compiled import CompiledModel
+from hwqnn.errors import InputError
+from hwqnn.model.model import Model
+from hwqnn.twin.paths import sample_paths
+from hwqnn.twin.twin import Twin, global_rate
+
+METHODS = ("auto", "twin", "product", "paths")
+SAMPLES = 4096
+# Past this, random outputs crowd so close to 1/2 that a fitted slope is mostly misfit.
+_MAX_FITTED_QUBITS = 12
+_WORK_PER_SAMPLE = 200_000
+
+
+@dataclass(frozen=True)
+class Rate:
+    total: float
+    offset: float
+    per_layer: float  # Du's p
+    per_gate: float  # Zhu's p
+    misfit: float | None  # the RMS residual, where a line was fitted
+    method: str
+    by_readout: tuple[tuple[float, float], ...]  # (total, offset) of each
+
+    @classmethod
+    def of(cls, model: Model, lines: ArrayLike, misfit: float | None, method: str) -> "Rate":
+        """From the (total, offset) of each read-out."""
+        table = np.reshape(lines, (-1, 2))
+        table = np.column_stack([table[:, 0].clip(0, 1), table[:, 1]])
+        total, offset = table.mean(axis=0).tolist()
+        per_layer, per_gate = (1 - (1 - total) ** (1 / count) for count in (model.depth, model.rotations))
+        return cls(total, offset, per_layer, per_gate, misfit, method, tuple(map(tuple, table.tolist())))
+
+    def __str__(self) -> str:
+        misfit = "" if self.misfit is None else f", misfit {self.misfit:.4f}"
+        return f"p̃ = {self.total:.4f} by {self.method} (offset {self.offset:+.4f}{misfit})"
+
+
+def estimate_rate(
+    compiled: CompiledModel,
+    rows: ArrayLike | None = None,
+    method: str = "auto",
+    noise_scale: float = 1.0,
+    samples: int = SAMPLES,
+) -> Rate:
+    """`twin` fits the line over random weights and `rows` (random too, if left out).
+
+    `product` multiplies the gates' contractions. `paths` samples the twin's slope at any width.
+    `auto` is `twin` where that is quick and sound, and `paths` elsewhere.
+    """
+    if method not in METHODS:
+        raise InputError(f"method is {method!r}; expected one of {', '.join(METHODS)}.")
+    model = compiled.model
+    if compiled.device.depolarizing is not None:
+        return Rate.of(model, [(global_rate(compiled, noise_scale), 0.0)] * len(model.readout), 0.0, "exact")
+    calibration = scale_noise(compiled.device.calibration, noise_scale, compiled.qubits)
+    rate = None
+    if method in ("auto", "twin"):
+        twin = Twin(compiled, noise_scale=noise_scale)
+        affordable = min(samples, samples * _WORK_PER_SAMPLE // twin.work)
+        if method == "twin" or (len(compiled.qubits) <= _MAX_FITTED_QUBITS and 16 * affordable >= samples):
+            rate = _fitted(twin, random_angles(model, rows, max(64, affordable), generator(0, "rate")))
+    if rate is None and method != "product":
+        rate = _sampled(compiled, calibration, 4 * samples)
+    return rate or _product(compiled, calibration)
+
+
+def random_angles(model: Model, rows: ArrayLike | None, count: int, rng: np.random.Generator) -> Floats:
+    """Gate angles (count, slots) for `count` random weight vectors, each with one of the rows."""
+    inputs = model.inputs(rng.uniform(-np.pi, np.pi, (count, model.features)) if rows is None else rows)
+    chosen = inputs[rng.integers(len(inputs), size=(count, 1))]
+    return model.angle_map(model.random_weights(rng, count), chosen)[:, 0]
+
+
+def fit_line(ideal: Floats, noisy: Floats) -> tuple[Floats, Floats]:
+    """Least squares over the first axis: (total, offset) on a last axis, and the residuals."""
+    x, y = ideal - ideal.mean(axis=0), noisy - noisy.mean(axis=0)
+    slope = (x * y).sum(axis=0) / (x * x).sum(axis=0)
+    offset = noisy.mean(axis=0) - 0.5 - slope * (ideal.mean(axis=0) - 0.5)
+    return np.stack([1 - slope, offset], axis=-1), y - slope * x
+
+
+def _fitted(twin: Twin, angles: Floats) -> Rate | None:
+    ideal = Twin(twin.compiled, rate=0.0).at(angles)
+    if ideal.std(axis=0).min() < 1e-12:  # a constant output has no slope
+        return None
+    lines, residuals = fit_line(ideal, twin.at(angles))
+    return Rate.of(twin.model, lines, float(np.sqrt(np.mean(residuals**2))), "twin")
+
+
+def _sampled(compiled: CompiledModel, calibration: Calibration, count: int) -> Rate | None:
+    native, lines = compiled.native, []
+    for wire, offset in zip(native.readout, _readout_offsets(compiled, calibration), strict=True):
+        contraction = sample_paths(native, calibration, wire, count, generator(0, "paths")).contraction
+        if not len(contraction):
+            return None
+        lines.append((1 - contraction.mean(), offset))
+    return Rate.of(compiled.model, lines, None, "paths")
+
+
+def _product(compiled: CompiledModel, calibration: Calibration) -> Rate:
+    native, rates = compiled.native, []
+    for gate in native.gates:
+        on = [native.qubits[wire] for wire in gate.wires]
+        if len(on) == 2:
+            rates.append(4 / 3 * calibration.coupler[on[0], on[1]].error)
+        elif gate.name != "rz":
+            rates.append(2 * calibration.qubit[on[0]].gate_error)
+    kept = prod(max(0.0, 1 - rate) for rate in rates)
+    totals = [1 - kept * (1 - 2 * calibration.qubit[qubit].readout_error) for qubit in native.measured_qubits]
+    return Rate.of(
+        compiled.model, np.column_stack([totals, _readout_offsets(compiled, calibration)]), None, "product"
+    )
+
+
+def _readout_offsets(compiled: CompiledModel, calibration: Calibration) -> list[float]:
+    parts = [calibration.qubit[qubit] for qubit in compiled.native.measured_qubits]
+    return [(part.misread_0 - part.misread_1) / 2 for part in parts]
