@@ -1,0 +1,109 @@
+"""Runs one measurement on a cloud service: reserve, send, wait, and rerun what failed."""
+
+import logging
+from contextlib import suppress
+
+from hwqnn.backends import clock
+from hwqnn.backends.budget import Budget
+from hwqnn.backends.pricing import Tariff
+from hwqnn.backends.protocol import Cost, Refused, Service, Unavailable, Work
+from hwqnn.calibration.device import Device
+from hwqnn.errors import RunStopped
+from hwqnn.records.journal import Journal
+from hwqnn.records.journal_ledger import Submission
+from hwqnn.runs.dispatch_guards import CancelWatch, DeviceWatch, RateLimit, stop_at_budget
+from hwqnn.runs.dispatch_jobs import PARALLEL, Jobs
+from hwqnn.runs.dispatch_plan import Plan
+
+log = logging.getLogger("hwqnn")
+
+FIRST_POLL_SECONDS = 0.5
+LONGEST_POLL_SECONDS = 20.0
+# Rounds in a row that meet only faults, each waiting twice as long: about a quarter of an hour.
+PATIENCE = 12
+LONGEST_BACKOFF_SECONDS = 150.0
+
+
+class CloudDispatch:
+    def __init__(
+        self, journal: Journal, device: Device, service: Service, budget: Budget, detach: bool, attempts: int
+    ) -> None:
+        self.journal = journal
+        self.budget = budget
+        self.detach = detach
+        self.attempts = attempts
+        self.jobs = Jobs(journal, service, device.profile.prices)
+        self.cancel = CancelWatch(journal)
+        self.device = DeviceWatch(journal, service, device.calibration)
+        self.rate = RateLimit(journal, device.profile.limits.submissions_per_minute)
+
+    def run(self, key: str, work: Work, tariff: Tariff) -> None:
+        """Return once the journal holds every row of `work`, and no submission is open."""
+        plan = Plan(self.journal, key, work, tariff, self.attempts)
+        jobs, faults, idle = self.jobs, 0, 0
+        while True:
+            self.cancel.check()
+            before = jobs.changes
+            jobs.search()
+            jobs.poll(everything=self.detach)
+            while jobs.ended:
+                plan.record(*jobs.ended.pop(0))
+            if intents := plan.intents(jobs.open.values()):
+                try:
+                    self._send(plan, intents, work)
+                except (Unavailable, Refused) as error:
+                    jobs.errors.append(error)
+            elif not jobs.open:
+                return
+            if jobs.changes > before:
+                faults = idle = 0
+            if jobs.errors:
+                faults += 1
+                self._back_off(faults)
+                continue
+            if self.detach and jobs.settled:
+                raise RunStopped(
+                    "detached", f"{key} is in the queue. `hwqnn resume` collects it and carries on."
+                )
+            faults = faults if jobs.unknown else 0
+            clock.sleep(min(FIRST_POLL_SECONDS * 1.5 ** min(idle, 20), LONGEST_POLL_SECONDS))
+            idle += 1
+
+    def close(self) -> None:
+        self.jobs.close()
+
+    def _send(self, plan: Plan, intents: list[Submission], work: Work) -> None:
+        """Send all of the intents if the budget holds them all: half a step is of no use."""
+        self.jobs.book_sessions()
+        committed = self.journal.spent() + self.journal.ledger.reserved()
+        wanted = sum((intent.cost for intent in intents), Cost())
+        exhausted = plan.exhausted(intents)
+        if self.jobs.open and (exhausted or self.budget.exceeded_by(committed + wanted)):
+            return  # collect what is under way first, which may also free its reservation
+        stop_at_budget(self.budget, committed, wanted, plan.key)
+        if exhausted:
+            self.device.check_online()
+            raise exhausted
+        self.device.check(work.copies)
+        capped = plan.capped(intents, self.budget, committed)
+        queue = capped or intents
+        while queue and not self.jobs.errors:
+            self.cancel.check()
+            count = self.rate.take(min(len(queue), 2 * PARALLEL))
+            self.jobs.send(queue[:count], limited=capped is not None)
+            self.jobs.search()
+            queue = queue[count:]
+
+    def _back_off(self, faults: int) -> None:
+        errors, self.jobs.errors = self.jobs.errors, []
+        for error in errors:
+            if isinstance(error, Refused):
+                with suppress(Unavailable, Refused):
+                    self.device.check_online()  # the likeliest cause, and the plainer message
+                raise RunStopped("paused", f"Paused: {error} Nothing is lost; resume once that is put right.")
+        if faults > PATIENCE:
+            raise RunStopped(
+                "paused", f"Paused: {errors[-1]} Nothing is lost; resume when the service is back."
+            )
+        log.info("%s Trying again.", errors[-1])
+        clock.sleep(min(2.0 ** (faults - 1), LONGEST_BACKOFF_SECONDS))

@@ -1,0 +1,182 @@
+"""Follows submissions from intent to end, so that none is lost and none is paid for twice."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TypeVar
+
+from hwqnn.backends import clock
+from hwqnn.backends.pricing import billed
+from hwqnn.backends.protocol import Cost, JobState, Outcome, Refused, Service, Unavailable
+from hwqnn.calibration.profile import Prices
+from hwqnn.errors import HwqnnError
+from hwqnn.records.journal import Journal
+from hwqnn.records.journal_ledger import Submission
+
+log = logging.getLogger("hwqnn")
+T = TypeVar("T")
+
+PARALLEL = 8  # requests at once; the vendors' clients keep ten connections
+# How long a job may take to show in a search. Until then, "not found" does not mean "not sent".
+SEARCH_DELAY_SECONDS = 120.0
+CLOCK_SKEW_SECONDS = 3600.0
+
+
+class Jobs:
+    """The open submissions of a run. Every change reaches the journal before it is acted on."""
+
+    def __init__(self, journal: Journal, service: Service, prices: Prices) -> None:
+        self.journal = journal
+        self.ledger = journal.ledger
+        self.service = service
+        self.prices = prices
+        self.open = {submission.id: submission for submission in self.ledger.open()}
+        self.errors: list[HwqnnError] = []  # from requests that failed, for the caller to weigh and clear
+        self.ended: list[tuple[Submission, Outcome]] = []  # likewise
+        self.changes = 0  # grows whenever a job is accepted or ends
+        self._searched: set[str] = set()
+        self._work = lru_cache(maxsize=1)(journal.work)
+        self._pool = ThreadPoolExecutor(PARALLEL)
+        journal.store.survive_power_loss(True)
+
+    @property
+    def unknown(self) -> list[Submission]:
+        return [submission for submission in self.open.values() if submission.job_id is None]
+
+    @property
+    def settled(self) -> bool:
+        """Whether every open submission has its job, and has been searched for duplicates."""
+        return not any(s.job_id is None or self._may_have_duplicates(s) for s in self.open.values())
+
+    def send(self, intents: Sequence[Submission], limited: bool) -> None:
+        """Record the intents, then submit them. If `limited`, each may run for the seconds it reserves."""
+        with self.journal.store.transaction():
+            intents = [self.ledger.save(replace(intent, sent=clock.now())) for intent in intents]
+        self.open |= {intent.id: intent for intent in intents}
+        work = self._work(intents[0].key)
+        limit = {intent.id: intent.cost.qpu_seconds if limited else None for intent in intents}
+        sent = dict(self._each(lambda s: self.service.submit(s.token, s.part_of(work), limit[s.id]), intents))
+        with self.journal.store.transaction():
+            for intent in intents:  # even a failed request may have been stored, at any time until now
+                self._save(replace(intent, job_id=sent.get(intent), sent=clock.now()))
+        self.changes += len(sent)
+
+    def search(self) -> None:
+        """Find the jobs behind intents of unknown fate, and any duplicates."""
+        wanted = [s for s in self.open.values() if s.job_id is None or self._may_have_duplicates(s)]
+        began = clock.now()
+        for submission, job_ids in self._each(self._find, wanted):
+            waited = began - submission.sent >= SEARCH_DELAY_SECONDS
+            if job_ids:
+                self._adopt(submission, job_ids)
+            elif submission.job_id is None and (waited or self.service.idempotent):
+                self.ledger.forget(submission)
+                del self.open[submission.id]
+            # The client returns the id of its last try, so a listing that has it has the earlier ones.
+            if submission.job_id is not None and (waited or submission.job_id in job_ids):
+                self._searched.add(submission.token)
+        self.cancel([submission for submission in self.open.values() if submission.duplicate])
+
+    def poll(self, everything: bool = False) -> None:
+        """Collect jobs that have ended. Queues run in order, so stop at a group in which none has."""
+        waiting = [submission for submission in self.open.values() if submission.job_id is not None]
+        for start in range(0, len(waiting), 4 * PARALLEL):
+            group = waiting[start : start + 4 * PARALLEL]
+            if not self._collect(group) and not everything:
+                return
+
+    def cancel(self, submissions: Sequence[Submission]) -> None:
+        self._each(lambda submission: self.service.cancel(submission.job_id or ""), submissions)
+
+    def book_sessions(self, close: bool = False) -> None:
+        """Book the wall-clock time of sessions, which runs on between jobs."""
+        meter = getattr(self.service, "session_seconds", None)
+        for session, seconds in meter(self.ledger.sessions(), close).items() if meter else ():
+            self.ledger.book_session(session, billed(Cost(qpu_seconds=seconds), self.prices))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+        with suppress(HwqnnError):  # a session left open times out, and the next resume books it
+            self.book_sessions(close=True)
+
+    def _collect(self, group: Sequence[Submission]) -> bool:
+        works = {key: self._work(key) for key in {submission.key for submission in group}}
+
+        def fetch(submission: Submission) -> tuple[JobState, Outcome, list[str]] | None:
+            job_id = submission.job_id or ""
+            state = self.service.state(job_id)
+            if state in ("queued", "running"):
+                return None
+            outcome = self.service.collect(job_id, submission.part_of(works[submission.key]))
+            # A last look, for a request that was still on its way during the first.
+            return state, outcome, [] if self.service.idempotent else self._find(submission)
+
+        finished = [(submission, *end) for submission, end in self._each(fetch, group) if end]
+        with self.journal.store.transaction():
+            for submission, state, outcome, job_ids in finished:
+                self._add_duplicates(submission, job_ids)
+                self._end(submission, state, outcome)
+        return bool(finished)
+
+    def _end(self, submission: Submission, state: JobState, outcome: Outcome) -> None:
+        usage = billed(outcome.usage, self.prices)
+        whole = outcome.counts is not None and outcome.counts.shots.all()
+        failure = "" if whole else outcome.failure or f"the job ended as {state}, without all of its counts"
+        ended = self.ledger.save(
+            replace(submission, ended=state, cost=usage, failure=failure), outcome.counts
+        )
+        del self.open[submission.id]
+        self.changes += 1
+        self.ended.append((ended, outcome))
+        if submission.duplicate and (usage.usd or usage.qpu_seconds):
+            log.warning(
+                "Job %s, a duplicate that the vendor's client made, ran before it could be cancelled. "
+                "Its %.1f QPU seconds ($%.2f) are booked.",
+                *(submission.job_id, usage.qpu_seconds, usage.usd),
+            )
+
+    def _may_have_duplicates(self, submission: Submission) -> bool:
+        return not (self.service.idempotent or submission.duplicate or submission.token in self._searched)
+
+    def _find(self, submission: Submission) -> list[str]:
+        since = datetime.fromtimestamp(submission.sent - CLOCK_SKEW_SECONDS, UTC)
+        return self.service.find(submission.token, since)
+
+    def _adopt(self, submission: Submission, job_ids: list[str]) -> None:
+        """Keep the oldest job, which is the furthest ahead in the queue."""
+        known = {s.job_id for s in self.ledger.under(submission.token) if s.id != submission.id}
+        ours = [job_id for job_id in dict.fromkeys([*job_ids, submission.job_id]) if job_id]
+        ours = [job_id for job_id in ours if job_id not in known]
+        if ours and ours != [submission.job_id]:
+            with self.journal.store.transaction():
+                self._add_duplicates(self._save(replace(submission, job_id=ours[0])), ours[1:])
+
+    def _add_duplicates(self, submission: Submission, job_ids: list[str]) -> None:
+        known = {s.job_id for s in self.ledger.under(submission.token)} if job_ids else set()
+        for job_id in job_ids:
+            if job_id not in known:
+                self._save(replace(submission, id=None, job_id=job_id, duplicate=True))
+
+    def _save(self, submission: Submission) -> Submission:
+        submission = self.ledger.save(submission)
+        self.open[submission.id] = submission
+        return submission
+
+    def _each(
+        self, request: Callable[[Submission], T], submissions: Sequence[Submission]
+    ) -> list[tuple[Submission, T]]:
+        """The answers to the requests that succeeded. One failure must not lose the other answers."""
+
+        def attempt(submission: Submission) -> tuple[Submission, T] | None:
+            try:
+                return submission, request(submission)
+            except (Unavailable, Refused) as error:
+                self.errors.append(error)
+                return None
+
+        answers = (self._pool.map if len(submissions) > 1 else map)(attempt, submissions)
+        return [answer for answer in answers if answer]
