@@ -1,0 +1,95 @@
+"""Labels as targets for the read-out qubits, and outputs as labels again."""
+
+from functools import cache
+from itertools import combinations
+from math import comb
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwqnn.arrays import Floats, Ints
+from hwqnn.data.spec import Label, Task
+from hwqnn.spec import Spec
+
+MAX_CLASSES = 35  # seven read-outs
+REGRESSION_SPREAD = 0.15  # keeps three standard deviations inside the range that a noisy qubit reaches
+
+
+@cache
+def codebook(classes: int) -> Floats:
+    """The target of each class, of shape (classes, read-outs).
+
+    Two classes share one read-out, and up to four are one-hot. More take codes with half their bits set,
+    which keeps one-hot's distance of two bits on few qubits: the twin's cost grows as 4^qubits.
+    """
+    if classes <= 2:
+        return np.array([[0.0], [1.0]])[:classes]
+    if classes <= 4:
+        return np.eye(classes)
+    bits = next(bits for bits in range(4, classes) if comb(bits, bits // 2) >= classes)
+    codes = np.array([np.isin(range(bits), ones) for ones in combinations(range(bits), bits // 2)], float)
+    return codes[np.linspace(0, len(codes) - 1, classes).round().astype(int)]
+
+
+class Labels(Spec):
+    """Classes and their codebook, or the line that maps a regression's values into [0, 1]."""
+
+    task: Task
+    name: str = "label"
+    classes: tuple[Label, ...] = ()
+    centre: float = 0.0
+    """The regression value at an output of one half."""
+    unit: float = 1.0
+    """The change in the regression value as the output goes from 0 to 1."""
+
+    @classmethod
+    def for_regression(cls, values: Floats, name: str) -> "Labels":
+        centre = float(values.mean())
+        unit = max(float(values.std()) / REGRESSION_SPREAD, 2 * float(np.abs(values - centre).max()))
+        return cls(task="regression", name=name, centre=centre, unit=unit or 1.0)
+
+    @property
+    def codebook(self) -> Floats:
+        return codebook(len(self.classes))
+
+    @property
+    def readouts(self) -> int:
+        return 1 if self.task == "regression" else self.codebook.shape[1]
+
+    def targets(self, values: NDArray[Any]) -> Floats:
+        """Targets of shape (rows, read-outs), from regression values or indices into `classes`."""
+        if self.task == "regression":
+            return 0.5 + (values[:, None] - self.centre) / self.unit
+        return self.codebook[values]
+
+    def nearest(self, outputs: Floats) -> Ints:
+        """The index of the class whose code is nearest, for outputs of shape (…, read-outs)."""
+        if self.readouts == 1:
+            return (outputs[..., 0] > 0.5).astype(np.int64)
+        return (outputs @ self.codebook.T).argmax(axis=-1)  # all codes have the same length
+
+    def probabilities(self, outputs: Floats) -> Floats:
+        """Class probabilities, largest for the nearest code. A square loss makes outputs estimate them."""
+        if self.readouts == 1:
+            return np.clip(np.concatenate([1 - outputs, outputs], axis=-1), 0, 1)
+        support = np.maximum(outputs @ self.codebook.T, 1e-9) ** self.codebook[0].sum()
+        return support / support.sum(axis=-1, keepdims=True)
+
+    def values(self, outputs: Floats) -> Floats:
+        """A regression's predictions, in the label's own units."""
+        return self.centre + (outputs[..., 0] - 0.5) * self.unit
+
+    def score(self, outputs: Floats, targets: Floats) -> Floats:
+        """Accuracy, or R² for a regression, of shape (…) for outputs of shape (…, rows, read-outs)."""
+        if self.task == "classification":
+            return (self.nearest(outputs) == self.nearest(targets)).mean(axis=-1)
+        error = ((outputs - targets) ** 2).mean(axis=(-2, -1))
+        variance = targets.var()
+        return 1 - error / variance if variance > 1e-24 else (error == 0) * 1.0
+
+    def guessing_score(self, targets: Floats) -> float:
+        """The score of always answering the commonest class, or the mean."""
+        if self.task == "regression":
+            return 0.0
+        return float(np.bincount(self.nearest(targets)).max() / len(targets))

@@ -1,0 +1,99 @@
+"""From a table's columns to angles: scaling and PCA, fitted on the training rows alone."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from hwqnn.arrays import Floats
+from hwqnn.data.columns import Column, encode
+from hwqnn.data.spec import DataSpec
+from hwqnn.data.table import Table
+from hwqnn.errors import InputError
+from hwqnn.spec import Spec
+
+DEFAULT_FEATURES = 4
+
+
+class Preprocessing(Spec):
+    """angles = (encoded columns − centre) · matrix + offset, in plain numbers."""
+
+    columns: tuple[Column, ...]
+    centre: tuple[float, ...]
+    matrix: tuple[tuple[float, ...], ...]
+    offset: tuple[float, ...]
+    fitted_on_training_rows: bool
+    """Whether the map depends on the training rows, which the generalization bounds assume it does not."""
+
+    @model_validator(mode="after")
+    def _check_shapes(self) -> Self:
+        width = sum(column.width for column in self.columns)
+        if not width == len(self.centre) == len(self.matrix) or {*map(len, self.matrix)} != {self.features}:
+            raise ValueError("columns, centre, matrix and offset do not fit together.")
+        return self
+
+    @property
+    def features(self) -> int:
+        return len(self.offset)
+
+    def angles(self, table: Table) -> Floats:
+        return (encode(self.columns, table) - self.centre) @ np.array(self.matrix) + self.offset
+
+
+def fit_preprocessing(
+    columns: tuple[Column, ...], train: Table, spec: DataSpec, readouts: int
+) -> Preprocessing:
+    values = encode(columns, train)
+    centre = values.mean(axis=0)
+    varies = np.ptp(values, axis=0) > 0
+    scale = np.ones(len(centre))
+    standardize = spec.scaling != "none" if spec.standardize is None else spec.standardize
+    if standardize:
+        # Categories stay 0 or 1: standardizing would make the rarest the loudest.
+        numeric = np.repeat([not column.categories for column in columns], [c.width for c in columns])
+        scale[numeric & varies] = 1 / values.std(axis=0)[numeric & varies]
+    matrix = np.diag(scale)
+    if spec.features != "all":
+        matrix = matrix @ _components((values - centre) * scale * varies, spec, readouts)
+    elif spec.scaling == "none" and not standardize:
+        centre = np.zeros_like(centre)
+    features = (values - centre) @ matrix
+    stretch, offset = _stretch(features, spec)
+    untouched = spec.features == "all" and spec.scaling == "none" and not standardize
+    return Preprocessing(
+        columns=columns,
+        centre=centre.tolist(),
+        matrix=(matrix * stretch).tolist(),
+        offset=offset.tolist(),
+        fitted_on_training_rows=not untouched or any(c.categories or c.fill is not None for c in columns),
+    )
+
+
+def _components(centred: Floats, spec: DataSpec, readouts: int) -> Floats:
+    """Principal axes as columns, each signed so that its largest entry is positive."""
+    _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
+    rank = max(1, int((lengths > 1e-9 * lengths[0]).sum()))
+    count = (
+        spec.features
+        if isinstance(spec.features, int)
+        else min(rank, max(DEFAULT_FEATURES, 2 * readouts - 2))
+    )
+    if count > rank:
+        raise InputError(
+            f"data.features is {count}, but the training rows of {spec.source} vary in only {rank} "
+            f"independent directions. Set it to {rank} or fewer."
+        )
+    axes = axes[:count]
+    return axes.T * np.sign(axes[np.arange(count), np.abs(axes).argmax(axis=1)])
+
+
+def _stretch(features: Floats, spec: DataSpec) -> tuple[Floats, Floats]:
+    """The factor and the offset that turn each feature into an angle."""
+    ones = np.ones(features.shape[1])
+    if spec.scaling == "none":
+        return ones, 0 * ones
+    if spec.scaling == "centred":
+        return ones * spec.spread / (features.std(axis=0).max() or 1.0), 0 * ones
+    widths = np.ptp(features, axis=0)
+    factor = (np.pi if spec.scaling == "minmax_pi" else 2 * np.pi) / np.where(widths > 0, widths, np.inf)
+    return factor, -features.min(axis=0) * factor

@@ -1,0 +1,48 @@
+"""The `data` section of a job file."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from hwqnn.spec import Spec
+
+Label = bool | int | float | str
+Share = Annotated[float, Field(gt=0, lt=1)]
+Task = Literal["classification", "regression"]
+
+
+class DataSpec(Spec):
+    """Where the rows come from, how they are split, and how they become angles."""
+
+    source: Annotated[str, Field(min_length=1)]
+    """breast_cancer, digits, iris, wine, diabetes, mnist, fashion_mnist, or a CSV, TSV, Parquet or NumPy file."""
+    label: str | int | None = None
+    """The column of a file that the model learns to predict."""
+    task: Task | Literal["auto"] = "auto"
+    """With auto, text and a few whole numbers are classes, and other numbers are a regression."""
+    classes: Annotated[tuple[Label, ...], Field(min_length=2)] | None = None
+    """Keep only the rows with these labels."""
+    features: Annotated[int, Field(ge=1)] | Literal["all", "auto"] = "auto"
+    """How many principal components the model sees; all passes the columns without PCA."""
+    train: Annotated[int, Field(ge=2)] | Share | None = None
+    """Training rows, as a count or a share. By default the rows left over, up to 2,000."""
+    test: Annotated[int, Field(ge=1)] | Share | None = None
+    """Test rows, as a count or a share. By default a quarter, or what train leaves, up to 500."""
+    validation: Annotated[int, Field(ge=0)] | Share = 0
+    """Rows set aside for early stopping and for choosing among starts or settings."""
+    scaling: Literal["centred", "minmax_pi", "minmax_2pi", "none"] = "centred"
+    """How features become angles: centred on 0, stretched over [0, π] or [0, 2π], or left as they are."""
+    spread: Annotated[float, Field(gt=0, le=10)] = 0.3
+    """With centred scaling, the standard deviation of the widest feature, in radians."""
+    standardize: bool | None = None
+    """Give every column unit variance before PCA. By default yes, except for images and scaling: none."""
+    missing: Literal["error", "drop", "impute"] = "error"
+    """An empty cell stops the job, drops its row, or takes the training rows' median or commonest value."""
+    ignore: tuple[str, ...] = ()
+    """Columns to leave out, such as identifiers."""
+    categorical: tuple[str, ...] = ()
+    """Columns of categories that are written as numbers. Columns of text are categories already."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of a text file. Needed only where a number such as 1,234 could be read either way."""
+    folder: str | None = None
+    """For mnist and fashion_mnist, a folder of IDX files to read in place of OpenML."""
