@@ -3,6 +3,6 @@ provider: ibm
 service: ibm
 native_gates: [cz, rz, sx, x]
 limits: {max_shots: 10000000, max_rows: 100000, max_executions: 10000000, submissions_per_minute: 5}
-prices: {date: 2026-12-01, usd_per_second: 1.6}
+prices: {date: 2027-01-02, usd_per_second: 1.6}
 timing: {submission_seconds: 2, row_seconds: 0.036, rep_delay_us: 250, gate_ns: 32, coupler_ns: 68, readout_ns: 2200}
 typical: {t1_us: 160, t2_us: 110, gate_error: 0.0003, coupler_error: 0.0035, readout_error: 0.015}

@@ -5,5 +5,5 @@ arn: arn:aws:braket:::device/quantum-simulator/amazon/sv1
 description: Amazon's state-vector simulator, noiseless
 qubits: 34
 limits: {min_shots: 1, max_shots: 100000, max_rows: 1, max_executions: 100000}
-prices: {date: 2026-05-05, usd_per_second: 0.00125}
+prices: {usd_per_second: 0.00125}
 timing: {submission_seconds: 3}

@@ -1,17 +1,19 @@
 """Offline devices by name: IBM's snapshots, the representative Braket devices and the papers' noise."""
 
 import json
+import os
 import re
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from hwqnn.calibration.device import Depolarizing, Device, device_of
-from hwqnn.calibration.ibm_properties import read_properties
+from hwqnn.calibration.device import Depolarizing, Device
+from hwqnn.calibration.files import read_device
+from hwqnn.calibration.ibm_properties import properties_device
 from hwqnn.calibration.profile import Profile
 from hwqnn.calibration.profiles import device_profiles, profile_for
 from hwqnn.calibration.record import Calibration
-from hwqnn.calibration.snapshot import from_document
 from hwqnn.errors import InputError, suggestion
 from hwqnn.resources import packaged
 
@@ -23,16 +25,21 @@ def offline_names() -> list[str]:
 
 
 def offline_device(name_or_path: str | Path) -> Device:
-    """A device that runs on a simulator."""
+    """A device that runs on a simulator, from its name or from a calibration file."""
     name = str(name_or_path)
     if name == "ideal":
         return noise_model_device(name, Depolarizing(0.0))
     if name.partition(":")[0] == "depolarizing":
         return noise_model_device(name, _parse_depolarizing(name))
     if name in _representative():
-        return device_of(from_document(json.loads(_representative()[name].read_bytes())), name)
+        return replace(read_device(_representative()[name]), name=name)
     if name in _ibm_snapshots():
         return _ibm_snapshot(name)
+    path = os.path.expanduser(name)  # noqa: PTH111 - unlike pathlib, these two never raise
+    if os.path.isfile(path):  # noqa: PTH113
+        return read_device(Path(path))
+    if re.search(r"[/\\]|\.[a-zA-Z]+$", name):
+        raise InputError(f"device {name!r} is not a file. Give the path of one calibration file.")
     hint = suggestion(name, [*offline_names(), *device_profiles()]) or " `hwqnn devices` lists the names."
     raise InputError(f"device {name!r} is neither a known device nor a calibration file.{hint}")
 
@@ -72,7 +79,6 @@ def _ibm_snapshots() -> dict[str, Path]:
 @cache
 def _ibm_snapshot(name: str) -> Device:
     path = _ibm_snapshots()[name]
-    device = device_of(read_properties(json.loads(path.read_bytes())), name)
     configuration = json.loads(path.with_name(path.name.replace("props_", "conf_")).read_bytes())
-    rep_delay_us = configuration.get("default_rep_delay")
-    return device.with_profile(timing={"rep_delay_us": round(rep_delay_us, 6)}) if rep_delay_us else device
+    document = {"properties": json.loads(path.read_bytes()), "configuration": configuration}
+    return replace(properties_device(document), name=name)

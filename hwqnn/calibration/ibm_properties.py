@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from hwqnn.calibration.device import Device, device_of
 from hwqnn.calibration.readings import CouplerReading, QubitReading, Readings, in_unit
 from hwqnn.calibration.record import Calibration
 from hwqnn.calibration.repair import repair
@@ -30,6 +31,17 @@ class _Properties(Shape):
     last_update_date: datetime | None = None
     qubits: list[list[_Figure]]
     gates: list[_Gate]
+
+
+class _Configuration(Shape):
+    default_rep_delay: float | None = None  # µs
+
+
+def properties_device(document: dict[str, Any]) -> Device:
+    """A `configuration` key beside `properties` gives the device's own delay between shots."""
+    device = device_of(read_properties(document))
+    rep_delay_us = _Configuration.read(document.get("configuration") or {}).default_rep_delay
+    return device.with_profile(timing={"rep_delay_us": round(rep_delay_us, 6)}) if rep_delay_us else device
 
 
 def read_properties(document: dict[str, Any], name: str | None = None) -> Calibration:

@@ -100,8 +100,9 @@ def _repair_qubits(readings: dict[int, QubitReading], profile: Profile, log: _Lo
     ids = sorted(readings)
     parts = {part_name(label): _checked(part_name(label), readings[label]) for label in ids}
     for name, part in parts.items():
-        if part.misread_0 is not None and part.misread_1 is not None:
-            part.readout_error = (part.misread_0 + part.misread_1) / 2
+        both_ways = None not in (part.misread_0, part.misread_1) and part.misread_0 + part.misread_1
+        if both_ways and (part.readout_error or 0) < DEAD_ERROR:
+            part.readout_error = both_ways / 2
         if part.t1_us and part.t2_us and part.t2_us > FAILED_FIT * part.t1_us:
             log.repairs.append(f"{name}: T2 of {_text('t2_us', part.t2_us)} is a failed fit; ignored.")
             part.t2_us = None
