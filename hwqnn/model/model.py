@@ -11,12 +11,14 @@ from qiskit.circuit import Parameter
 
 from hwqnn.arrays import Floats
 from hwqnn.errors import InputError
+from hwqnn.model import encodings
 from hwqnn.model.angles import AngleMap
+from hwqnn.model.ansatze import hardware_efficient
+from hwqnn.model.layers import check_size, stack
 from hwqnn.model.lowering import Lowered, lower
-from hwqnn.model.reuploading import reuploading_circuit
+from hwqnn.model.transforms import Transform
 
 MAX_READOUTS = 8
-MAX_PARAMETERS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +31,12 @@ class Model:
     readout: tuple[int, ...] = (0,)
     uploads: int = 1  # how often each feature enters
     scale_weights: tuple[int, ...] = ()  # the weights that multiply an input; they start at 1
+    transform: Transform | None = None  # from a row of features to the input parameters
+    stated_depth: int | None = None  # where a paper counts layers otherwise than Qiskit does
 
     def __post_init__(self) -> None:
         named = [*self.input_parameters, *self.weight_parameters]
-        if len(named) > MAX_PARAMETERS:
-            raise InputError(
-                f"The model has {len(named):,} inputs and weights; the limit is {MAX_PARAMETERS:,}."
-            )
+        check_size(len(named), len(self.circuit.data))
         if len(set(named)) < len(named):
             raise InputError("A parameter is listed twice among the inputs and weights. List each once.")
         if unnamed := set(self.circuit.parameters) - set(named):
@@ -76,9 +77,8 @@ class Model:
         cls, qubits: int, layers: int, features: int, input_scaling: bool = False, readouts: int = 1
     ) -> "Model":
         """Zhu's circuit: `layers` uploads between trainable RY and CX blocks, read on the first qubits."""
-        circuit, inputs, turns, scales = reuploading_circuit(qubits, layers, features, input_scaling)
-        scale_weights = tuple(range(len(turns), len(turns) + len(scales)))
-        return cls(circuit, inputs, turns + scales, tuple(range(readouts)), layers, scale_weights)
+        built = stack(qubits, layers, features, encodings.angle, hardware_efficient, True, input_scaling)
+        return cls(*built[:3], tuple(range(readouts)), *built[3:])
 
     @property
     def qubits(self) -> int:
@@ -86,21 +86,21 @@ class Model:
 
     @property
     def features(self) -> int:
-        return len(self.input_parameters)
+        return self.transform.features if self.transform else len(self.input_parameters)
 
     @property
     def weights(self) -> int:
         return len(self.weight_parameters)
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """The layers over which Du's rate is spread."""
-        return max(1, self.circuit.depth())
+        return self.stated_depth or max(1, self.circuit.depth())
 
     @property
     def rotations(self) -> int:
         """The gates over which Zhu's rate is spread: d + L·F."""
-        return max(1, self.weights + self.uploads * self.features)
+        return max(1, self.weights + self.uploads * len(self.input_parameters))
 
     @cached_property
     def lowered(self) -> Lowered:
@@ -115,7 +115,7 @@ class Model:
         table = _finite("rows", rows)
         if table.ndim != 2 or table.shape[1] != self.features:
             raise InputError(f"rows has shape {table.shape}; expected (rows, {self.features}).")
-        return table
+        return self.transform(table) if self.transform else table
 
     def checked_weights(self, weights: ArrayLike) -> Floats:
         vector = _finite("weights", weights)

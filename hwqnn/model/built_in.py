@@ -1,0 +1,59 @@
+"""The papers' models, by the names of their encoding and ansatz."""
+
+import numpy as np
+
+from hwqnn.arrays import generator
+from hwqnn.errors import InputError
+from hwqnn.model import encodings
+from hwqnn.model.ansatze import ANSATZE
+from hwqnn.model.layers import Encoding, check_size, stack
+from hwqnn.model.model import Model
+from hwqnn.model.transforms import Amplitudes, Bits, Projection, Transform
+
+DEFAULT_QUBITS = 4
+BIT_THRESHOLD = 0.0
+
+
+def build_model(
+    encoding: str, ansatz: str, qubits: int | None, layers: int, features: int, readouts: int, scaled: bool
+) -> Model:
+    check_size(features, 0)
+    qubits = _qubits(encoding, qubits, features, readouts)
+    upload: Encoding = encodings.angle
+    transform: Transform | None = None
+    inputs, depth = features, None
+    if encoding == "kernel":
+        upload = encodings.kernel
+        if ansatz == "hardware-efficient":  # an RY and each CX in a block; H, RY and CRY in a repeat
+            depth = qubits * layers + 3 * encodings.KERNEL_REPEATS
+    elif encoding == "amplitude":
+        transform = Amplitudes(features)
+        upload, inputs = encodings.amplitude, 2**transform.qubits - 1
+    elif encoding == "basis":
+        transform = Bits(features, BIT_THRESHOLD)
+    elif encoding == "projection":
+        transform, inputs = _random_projection(features, qubits), qubits
+    built = stack(qubits, layers, inputs, upload, ANSATZE[ansatz], encoding == "reuploading", scaled)
+    return Model(*built[:3], tuple(range(readouts)), *built[3:], transform, depth)
+
+
+def _qubits(encoding: str, asked: int | None, features: int, readouts: int) -> int:
+    needed = {"kernel": features, "basis": features, "amplitude": Amplitudes(features).qubits}.get(encoding)
+    if asked is None:
+        return max(needed or min(features, DEFAULT_QUBITS), readouts)
+    if asked < (needed or 1):
+        raise InputError(
+            f"model.qubits is {asked}, but the {encoding} encoding of {features} features needs {needed}. "
+            "Raise it, or lower data.features."
+        )
+    if asked < readouts:
+        raise InputError(
+            f"model.qubits is {asked}, but the labels need {readouts} read-out qubits. Raise it."
+        )
+    return asked
+
+
+def _random_projection(features: int, qubits: int) -> Projection:
+    """Gaussian directions of unit length, which leave an angle about as wide as one feature."""
+    matrix = generator(0, "projection").normal(size=(features, qubits))
+    return Projection(tuple(map(tuple, (matrix / np.linalg.norm(matrix, axis=0)).tolist())))

@@ -1,0 +1,67 @@
+"""Stacks an encoding and trainable blocks into a circuit, in Zhu's order or in Du's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter, ParameterVector
+
+from hwqnn.errors import InputError
+from hwqnn.model.ansatze import Ansatz
+from hwqnn.model.lowering import MAX_GATES
+
+MAX_QUBITS = 256
+MAX_PARAMETERS = 5_000
+
+Encoding = Callable[[QuantumCircuit, Sequence[Any]], None]
+
+
+class Stack(NamedTuple):
+    circuit: QuantumCircuit
+    inputs: tuple[Parameter, ...]
+    weights: tuple[Parameter, ...]
+    uploads: int
+    scale_weights: tuple[int, ...]  # which of the weights multiply an input
+
+
+def stack(
+    qubits: int, layers: int, inputs: int, encoding: Encoding, ansatz: Ansatz, reupload: bool, scaled: bool
+) -> Stack:
+    """With `reupload`, `layers` uploads between trainable blocks; without, one upload and `layers` blocks."""
+    if min(qubits, layers, inputs) < 1:
+        raise InputError(f"qubits, layers and features are {qubits}, {layers}, {inputs}; each must be ≥ 1.")
+    if qubits > MAX_QUBITS:
+        raise InputError(f"The model needs {qubits:,} qubits; the limit is {MAX_QUBITS}. Use fewer features.")
+    uploads, blocks = (layers, layers + 1) if reupload else (1, layers)
+    block_weights, block_gates = _block_size(qubits, ansatz)
+    scale_count = inputs * uploads if scaled else 0
+    check_size(inputs + blocks * block_weights + scale_count, blocks * block_gates + uploads * inputs)
+    features = ParameterVector("x", inputs)
+    turns = ParameterVector("θ", blocks * block_weights)
+    scales = ParameterVector("s", scale_count)
+    circuit, unused_turns, unused_scales = QuantumCircuit(qubits), iter(turns), iter(scales)
+    for block in range(blocks):
+        if (block > 0) if reupload else (block == 0):
+            encoding(circuit, [next(unused_scales) * x if scaled else x for x in features])
+        ansatz(circuit, unused_turns.__next__)
+    scale_weights = tuple(range(len(turns), len(turns) + len(scales)))
+    return Stack(circuit, tuple(features), (*turns, *scales), uploads, scale_weights)
+
+
+def check_size(parameters: int, gates: int) -> None:
+    for count, limit, what in (
+        (parameters, MAX_PARAMETERS, "inputs and weights"),
+        (gates, MAX_GATES, "gates"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"The model has {count:,} {what}; the limit is {limit:,}. Use fewer layers or features."
+            )
+
+
+def _block_size(qubits: int, ansatz: Ansatz) -> tuple[int, int]:
+    """The weights and the gates of one block, an RZZ being three."""
+    block, weight = QuantumCircuit(qubits), Parameter("θ")
+    ansatz(block, lambda: weight)
+    weights = sum(instruction.is_parameterized() for instruction in block.data)
+    return weights, len(block.data) + 2 * block.count_ops().get("rzz", 0)

@@ -1,0 +1,57 @@
+"""The `model` section of a job."""
+
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from hwqnn.spec import Spec
+
+if TYPE_CHECKING:
+    from hwqnn.model.model import Model
+
+_BUILT_IN = ("qubits", "layers", "input_scaling", "encoding", "ansatz")
+_OWN_CIRCUIT = ("inputs", "readout")
+
+
+class ModelSpec(Spec):
+    qubits: Annotated[int, Field(ge=1, le=256, strict=True)] | Literal["auto"] = "auto"
+    """auto is the features up to 4, or the read-outs if more, or what the encoding needs."""
+    layers: Annotated[int, Field(ge=1, le=1000, strict=True)] = 3
+    """Uploads of the re-uploading model, which a last trainable block follows; otherwise trainable blocks."""
+    input_scaling: bool = False
+    """Multiply each uploaded feature by a weight of its own."""
+    encoding: Literal["reuploading", "angle", "kernel", "amplitude", "basis", "projection"] = "reuploading"
+    """All but reuploading put the row on the qubits once."""
+    ansatz: Literal["hardware-efficient", "mps", "tree", "mera", "hamiltonian"] = "hardware-efficient"
+    """The trainable block."""
+    circuit: str | None = None
+    """An OpenQASM 3 or QPY file that holds the whole model, in place of the settings above."""
+    inputs: str | tuple[str, ...] = "x"
+    """The circuit's parameters that take features, in order, or the name that they share: x for x[0],
+    x_1 or x2. Its other parameters are weights."""
+    readout: tuple[Annotated[int, Field(ge=0)], ...] | None = None
+    """The circuit's read-out qubits. By default those that it measures, or else the first."""
+
+    @model_validator(mode="after")
+    def _settings_that_apply(self) -> Self:
+        fields = type(self).model_fields
+        for name in _OWN_CIRCUIT if self.circuit is None else _BUILT_IN:
+            if getattr(self, name) != fields[name].default:
+                effect = "needs circuit" if self.circuit is None else "has no effect beside circuit"
+                raise ValueError(f"{name} is {getattr(self, name)!r}, which {effect}. Remove it.")
+        if self.input_scaling and self.encoding in ("amplitude", "basis"):
+            raise ValueError(f"input_scaling does not suit the {self.encoding} encoding. Remove it.")
+        return self
+
+    def build(self, features: int, readouts: int = 1) -> "Model":
+        # Imported here, so that reading a job file does not import Qiskit.
+        if self.circuit is not None:
+            from hwqnn.model.circuit_file import read_model
+
+            return read_model(self.circuit, self.inputs, self.readout, features, readouts)
+        from hwqnn.model.built_in import build_model
+
+        qubits = None if self.qubits == "auto" else self.qubits
+        return build_model(
+            self.encoding, self.ansatz, qubits, self.layers, features, readouts, self.input_scaling
+        )

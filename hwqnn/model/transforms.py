@@ -1,0 +1,65 @@
+"""Classical maps from a row of features to a circuit's inputs, for the encodings that need one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hwqnn.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Amplitudes:
+    """The angles that prepare the row, padded with zeros and normalized, as a real state.
+
+    They come one qubit after another from the most significant, in the order that
+    `encodings.amplitude` applies them. A row of zeros gives |0…0⟩.
+    """
+
+    features: int
+
+    @property
+    def qubits(self) -> int:
+        return max(1, (self.features - 1).bit_length())
+
+    def __call__(self, rows: Floats) -> Floats:
+        level = np.pad(rows + 0.0, ((0, 0), (0, (1 << self.qubits) - self.features)))  # + 0.0 clears −0.0
+        angles: list[Floats] = []
+        while level.shape[1] > 1:
+            low, high = level[:, 0::2], level[:, 1::2]
+            angles.insert(0, 2 * np.arctan2(high, low) @ _gray_walsh(low.shape[1]))
+            level = np.hypot(low, high)
+        return np.hstack(angles)
+
+
+@dataclass(frozen=True)
+class Bits:
+    """π for a feature above the threshold and 0 otherwise, so that RY prepares a basis state."""
+
+    features: int
+    threshold: float
+
+    def __call__(self, rows: Floats) -> Floats:
+        return np.pi * (rows > self.threshold)
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A fixed linear map, with a row of `matrix` for each feature."""
+
+    matrix: tuple[tuple[float, ...], ...]
+
+    @property
+    def features(self) -> int:
+        return len(self.matrix)
+
+    def __call__(self, rows: Floats) -> Floats:
+        return rows @ np.array(self.matrix)
+
+
+Transform = Amplitudes | Bits | Projection
+
+
+def _gray_walsh(size: int) -> Floats:
+    """From the turn wanted for each state of the controls, to the turns between CXs in Gray-code order."""
+    index = np.arange(size)
+    return (-1.0) ** np.bitwise_count(index[:, None] & (index ^ index >> 1)) / size

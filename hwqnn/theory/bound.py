@@ -1,0 +1,74 @@
+"""One bound's value, and whether it can be trusted. Every field is strict JSON."""
+
+import math
+import sys
+from collections.abc import Iterable
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+LARGEST_LOG = math.log(sys.float_info.max)
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Bound(_Record):
+    value: float | None  # None where no float holds it; `reason` says why
+    log10: float | None  # None for 0 too
+    applies: bool
+    vacuous: bool  # no better than the trivial bound
+    unmet: tuple[str, ...] = ()  # the assumptions that the job breaks, in words
+    reason: str = ""
+
+    @classmethod
+    def of(cls, value: float, trivial: float | None, unmet: Iterable[str], reason: str = "") -> Self:
+        """`reason` is kept only if the value is infinite."""
+        bound = cls.of_log(log_of(value), trivial, unmet, reason)
+        if bound.value is None:
+            return bound
+        return bound.model_copy(update={"value": value, "vacuous": trivial is not None and value >= trivial})
+
+    @classmethod
+    def of_log(cls, log: float, trivial: float | None, unmet: Iterable[str], reason: str = "") -> Self:
+        """From the natural logarithm, which may be infinite."""
+        unmet = tuple(dict.fromkeys(unmet))
+        value = math.exp(log) if log < LARGEST_LOG else None
+        if log < math.inf:
+            reason = "too large for a floating-point number; see log10" if value is None else ""
+        return cls(
+            value=value,
+            log10=log / math.log(10) if math.isfinite(log) else None,
+            applies=not unmet,
+            vacuous=value is None or (trivial is not None and value >= trivial),
+            unmet=unmet,
+            reason=reason,
+        )
+
+    @property
+    def text(self) -> str:
+        if self.value is not None:
+            return f"{self.value:,.0f}" if 1e3 <= self.value < 1e7 else f"{self.value:.3g}"
+        if self.log10 is None:
+            return "unbounded"
+        return f"10^{self.log10:,.0f}" if self.log10 < 1e7 else f"10^({self.log10:.3g})"
+
+
+class BoundPair(_Record):
+    title: str
+    meaning: str  # one sentence on what is bounded
+    published: Bound | None
+    tightened: Bound | None
+    estimate: Bound | None = None  # the tightened formula with a fitted rate, which proves nothing
+    trivial: float | None = None  # what holds with no theory at all
+
+
+def log_of(value: float) -> float:
+    return math.log(value) if value else -math.inf
+
+
+def log_sum(first: float, second: float) -> float:
+    """ln(e^first + e^second)."""
+    low, high = sorted((first, second))
+    return high + math.log1p(math.exp(low - high)) if math.isfinite(high) else high

@@ -1,0 +1,83 @@
+"""The gap between test and training loss, by stability (Zhu, Theorems 3 and 4, Corollaries 4 and 5).
+
+For the square loss on [0, 1], Zhu's constants are C₁ = C₂ = 2 and M = ‖M‖ = 1.
+"""
+
+from math import exp, expm1, inf, log, log1p, pi, sqrt
+
+from hwqnn.theory import assumptions, constants
+from hwqnn.theory.bound import Bound, log_of, log_sum
+from hwqnn.theory.setting import Setting
+
+TRIVIAL_GAP = 1.0
+
+
+def published_gap(setting: Setting) -> Bound:
+    """2β + (4mβ + 1)·√(ln(1/δ)/(2m)), with probability 1 − δ."""
+    spread = sqrt(-log(setting.delta) / (2 * setting.samples))
+    total = log_sum(_log_beta(setting) + log(2 + 4 * setting.samples * spread), log(spread))
+    return Bound.of_log(total, TRIVIAL_GAP, _zhu_unmet(setting))
+
+
+def published_stability(setting: Setting) -> Bound:
+    return Bound.of_log(_log_beta(setting), TRIVIAL_GAP, _zhu_unmet(setting))
+
+
+def tightened_gap(setting: Setting) -> Bound:
+    """min(1, 2g²/(mS̃)·[(1 + ηS̃)ᵀ − 1]) bounds the stability, and so the expected gap."""
+    smooth = constants.smoothness(setting.weights, setting.proven_rate, setting.l2)
+    scale = 2 * constants.squared_gradient(setting) / (setting.samples * (smooth or 1.0))
+    total = log_of(scale) + _log_growth(constants.learning_rate(setting) * smooth, setting.steps)
+    return Bound.of(exp(min(0.0, total)), TRIVIAL_GAP, assumptions.stable_training(setting))
+
+
+def stability_index(setting: Setting) -> Bound:
+    """ηd‖M‖(1 − p)ᵈ, which Zhu wants below 1."""
+    return Bound.of(constants.learning_rate(setting) * _damped_weights(setting), 1.0, _zhu_unmet(setting))
+
+
+def published_learning_rate(setting: Setting) -> Bound:
+    """The η at which the stability index reaches 1."""
+    damped = _damped_weights(setting)
+    noise = assumptions.depolarizing(setting)
+    return Bound.of(1 / damped if damped else inf, None, noise, "no weight affects the output")
+
+
+def tightened_learning_rate(setting: Setting) -> Bound:
+    safe = constants.safe_learning_rate(setting.weights, setting.proven_rate, setting.l2)
+    return Bound.of(safe, None, assumptions.plain_descent(setting))
+
+
+def _kept(setting: Setting, gates: int) -> float:
+    """(1 − p)^gates, where p̃ is spread over d + L·F gates."""
+    return (1 - setting.rate) ** (gates / (setting.weights + setting.uploads * setting.features))
+
+
+def _damped_weights(setting: Setting) -> float:
+    return setting.weights * _kept(setting, setting.weights)
+
+
+def _log_beta(setting: Setting) -> float:
+    """β = 4π·C₁·LF(1 − p)^(LF)/m · [(1 + 2ηC₂d(1 − p)ᵈ)ᵀ − 1]."""
+    encoded = setting.uploads * setting.features
+    growth = _log_growth(4 * constants.learning_rate(setting) * _damped_weights(setting), setting.steps)
+    return log_of(8 * pi * encoded * _kept(setting, encoded) / setting.samples) + growth
+
+
+def _log_growth(each_step: float, steps: int) -> float:
+    """ln[(1 + each_step)^steps − 1], without overflow."""
+    exponent = steps * log1p(each_step)
+    return exponent + log_of(-expm1(-exponent))
+
+
+def _zhu_unmet(setting: Setting) -> list[str]:
+    return [
+        *assumptions.stable_training(setting),
+        *assumptions.depolarizing(setting),
+        *assumptions.one_readout(setting),
+        *assumptions.broken(
+            (setting.batches == 1, f"A step averages {setting.batches} rows, not one."),
+            (setting.l2 == 0, "The objective has a penalty."),
+            (setting.plain_inputs, "Features do not enter as the angles of single rotations."),
+        ),
+    ]
