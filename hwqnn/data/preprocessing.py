@@ -18,6 +18,9 @@ DEFAULT_FEATURES = 4
 class Preprocessing(Spec):
     """angles = (encoded columns − centre) · matrix + offset, in plain numbers."""
 
+    header: tuple[str, ...]
+    """Every column of the training table in order, to line up a table that has no names."""
+    named: bool
     columns: tuple[Column, ...]
     centre: tuple[float, ...]
     matrix: tuple[tuple[float, ...], ...]
@@ -61,6 +64,8 @@ def fit_preprocessing(
     stretch, offset = _stretch(features, spec)
     untouched = spec.features == "all" and spec.scaling == "none" and not standardize
     return Preprocessing(
+        header=tuple(train.columns),
+        named=train.named,
         columns=columns,
         centre=centre.tolist(),
         matrix=(matrix * stretch).tolist(),

@@ -15,7 +15,7 @@ class DataSpec(Spec):
     """Where the rows come from, how they are split, and how they become angles."""
 
     source: Annotated[str, Field(min_length=1)]
-    """breast_cancer, digits, iris, wine, diabetes, mnist, fashion_mnist, or a CSV, TSV, Parquet or NumPy file."""
+    """A CSV, TSV, Parquet or NumPy file; breast_cancer, digits, iris, wine, diabetes, mnist, fashion_mnist."""
     label: str | int | None = None
     """The column of a file that the model learns to predict."""
     task: Task | Literal["auto"] = "auto"

@@ -1,5 +1,6 @@
 """Named columns, as every source gives them, before any is taken for numbers or categories."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwqnn.arrays import Floats, Ints
-from hwqnn.data.cells import cell_numbers, cell_texts, is_blank
+from hwqnn.data.cells import cell_numbers, cell_texts, is_blank, spelling_key
 from hwqnn.errors import InputError, suggestion
+
+MAX_COLUMNS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,10 +23,12 @@ class Table:
     row_numbers: Ints  # as the user would count them: a text file's lines, or an array's indices
     decimal: str = "."
     named: bool = True  # false where the names are only positions
+    categorical: tuple[str, ...] = ()  # columns to take as categories, exactly as they are written
 
     @classmethod
     def of_matrix(cls, origin: str, matrix: NDArray[Any], names: list[str] | None = None) -> "Table":
-        columns = dict(zip(names or map(str, range(matrix.shape[1])), matrix.T, strict=True))
+        header = distinct_names(names or [*map(str, range(matrix.shape[1]))], origin)
+        columns = dict(zip(header, matrix.T, strict=True))
         return cls(origin, columns, np.arange(len(matrix)), named=names is not None)
 
     def __len__(self) -> int:
@@ -37,7 +42,7 @@ class Table:
         """The column called `name`, whatever its letter case and spacing."""
         if name in self.columns:
             return name
-        alike = [column for column in self.columns if _plain(column) == _plain(name)]
+        alike = [column for column in self.columns if spelling_key(column) == spelling_key(name)]
         return alike[0] if len(alike) == 1 else None
 
     def find(self, name: str, field: str) -> str:
@@ -50,15 +55,24 @@ class Table:
         return f"{self.origin}, row {self.row_numbers[row]}, column {column!r}"
 
     def blanks(self, column: str) -> NDArray[np.bool_]:
+        if column in self.categorical:  # NA may be North America
+            return self.texts(column) == ""
         return is_blank(self.columns[column])
 
     def texts(self, column: str) -> NDArray[Any]:
-        return cell_texts(self.columns[column], self.decimal)
+        return cell_texts(self.columns[column])
 
     def numbers(self, column: str) -> Floats:
         """NaN where a cell is missing or is no number."""
         return cell_numbers(self.columns[column], self.decimal)
 
 
-def _plain(name: str) -> str:
-    return "".join(name.casefold().replace("_", " ").split())
+def distinct_names(names: list[str], origin: str) -> list[str]:
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{origin} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
+    if "" in names:
+        raise InputError(f"Column {names.index('') + 1} of {origin} has no name. Name it in the header.")
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise InputError(f"{origin} has {count} columns called {name!r}. Give each its own name.")
+    return names

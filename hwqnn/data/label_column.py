@@ -1,0 +1,91 @@
+"""The label column of a table, as classes or as a regression's values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hwqnn.data.columns import categories_of, checked_numbers, holds_numbers
+from hwqnn.data.labels import MAX_CLASSES, Labels
+from hwqnn.data.spec import DataSpec, Label
+from hwqnn.data.splits import value_strata
+from hwqnn.data.table import Table
+from hwqnn.errors import InputError
+
+MOST_NUMBERED_CLASSES = 10  # with task: auto, more different numbers than this are a regression
+
+
+@dataclass(frozen=True, eq=False)
+class LabelColumn:
+    name: str
+    values: NDArray[Any]  # indices into `classes`, or a regression's values
+    classes: tuple[Label, ...] = ()
+
+    @property
+    def strata(self) -> NDArray[Any]:
+        return self.values if self.classes else value_strata(self.values)
+
+    def fit(self, train: NDArray[Any]) -> Labels:
+        if not self.classes:
+            return Labels.for_regression(self.values[train], self.name)
+        for absent in np.setdiff1d(range(len(self.classes)), self.values[train])[:1]:
+            raise InputError(
+                f"Class {self.classes[absent]!r} has {(self.values == absent).sum()} rows, and none is among "
+                f"the {len(train)} training rows. Raise data.train, or leave it out with data.classes."
+            )
+        return Labels(task="classification", name=self.name, classes=self.classes)
+
+
+def find_label(table: Table, label: str | int | None) -> str:
+    """The label's column, given by name or by position."""
+    names = list(table.columns)
+    if label is None:
+        raise InputError(
+            f"data.label is missing. Name the column of {table.origin} to predict: {', '.join(names):.300}."
+        )
+    if isinstance(label, int) and str(label) not in names and -len(names) <= label < len(names):
+        return names[label]
+    return table.find(str(label), "data.label")
+
+
+def rows_of_classes(table: Table, name: str, classes: tuple[Label, ...]) -> NDArray[np.bool_]:
+    texts, numbers = table.texts(name), table.numbers(name)
+    folded = np.array([text.casefold() for text in texts], dtype=object)
+    chosen = np.zeros(len(table), dtype=bool)
+    for label in classes:
+        if isinstance(label, bool):  # YAML reads yes and no as Booleans
+            found = np.isin(folded, ["true", "yes", "on"] if label else ["false", "no", "off"])
+        elif isinstance(label, str):
+            found = texts == label if name in table.categorical else folded == label.casefold()
+        else:
+            found = numbers == label
+        if not found.any():
+            raise InputError(
+                f"data.classes holds {label!r}, but no row of {table.origin} has that label. "
+                f"Choose among {', '.join(sorted(set(texts))):.200}."
+            )
+        chosen |= found
+    return chosen
+
+
+def read_labels(table: Table, name: str, spec: DataSpec) -> LabelColumn:
+    classes: list[Any]
+    if spec.task == "regression" or holds_numbers(table, name):
+        numbers = checked_numbers(table, name)
+        distinct, indices = np.unique(numbers, return_inverse=True)
+        whole = (distinct == distinct.round()).all()
+        few = len(distinct) <= (MOST_NUMBERED_CLASSES if whole else 2) or spec.classes
+        if len(distinct) > 1 and (spec.task == "regression" or (spec.task == "auto" and not few)):
+            return LabelColumn(name, numbers)
+        classes = [int(number) if whole else number for number in distinct.tolist()]
+    else:
+        classes = list(categories_of(table, name))
+        index = {label: position for position, label in enumerate(classes)}
+        indices = np.array([index[text] for text in table.texts(name)])
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(
+            f"The label {name!r} of {table.origin} takes {len(classes):,} different value(s); expected 2 to "
+            f"{MAX_CLASSES} classes. Check data.label, select some with data.classes, or set data.task."
+        )
+    return LabelColumn(name, indices, tuple(classes))
