@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from hwqnn.cli import predict, report, run
 from hwqnn.errors import HwqnnError
 
 app = typer.Typer(
@@ -12,6 +13,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # a rich traceback could print credentials among the locals
     rich_markup_mode=None,
 )
+app.command()(run.run)
+app.command()(predict.predict)
+app.command()(report.report)
 
 
 def main() -> None:

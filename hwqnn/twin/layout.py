@@ -30,7 +30,7 @@ def compile_model(
     routed = _qiskit_wiring(wiring, device, free)
     count = _CANDIDATES if wiring.wires <= 6 else 3
     found = candidates(model, device, wiring, free, count) or candidates(model, device, routed, free, count)
-    finalists = ranked(found)[:2] + [_placed(model, device, routed)]
+    finalists = [*ranked(found)[:2], _placed(model, device, routed)]
     return ranked(finalists, SAMPLES if wiring.wires <= 6 else _SCREENING_SAMPLES)[0]
 
 

@@ -1,0 +1,80 @@
+"""What is expected of a run, stored before its first shot."""
+
+from hwqnn.backends.protocol import Cost
+from hwqnn.records.record import VERSION, Record
+from hwqnn.theory.bounds import BoundPair
+from hwqnn.twin.rate import Rate
+
+CURVES = ("batch_loss", "train_loss", "test_loss", "test_accuracy")
+
+
+class Band(Record):
+    """One figure after each of `steps`. Of simulated runs, 90% lie between `low` and `high`."""
+
+    steps: list[int]
+    low: list[float]
+    mid: list[float]
+    high: list[float]
+    pessimistic: list[float]  # with all errors doubled
+    ideal: list[float]  # no noise, no shots
+    depolarizing: list[float]  # the papers' noise at the same rate, no shots
+
+
+class Forecast(Record):
+    batch_loss: Band | None = None
+    train_loss: Band | None = None
+    test_loss: Band | None = None
+    test_accuracy: Band | None = None
+    method: str
+    members: int
+    # A run's points go in and out of the band together, so one run's coverage can fall far below 90%.
+    # This is the least that counts as inside: the worst of any member against the others.
+    least_coverage: float
+
+    @property
+    def bands(self) -> dict[str, Band]:
+        return {name: band for name in CURVES if (band := getattr(self, name))}
+
+
+class Patch(Record):
+    """One copy of the circuit."""
+
+    qubits: list[int]
+    readout: list[int]
+    rate: Rate
+
+
+class Settings(Record):
+    """The job's sizes, and what each `auto` became."""
+
+    task: str
+    qubits: int
+    weights: int
+    shifted_angles: int
+    features: int
+    two_qubit_gates: int
+    pulses: int
+    train_rows: int
+    test_rows: int  # that each evaluation measures
+    steps: int
+    batch: int
+    shots: int | None  # the mean; None for exact outputs
+    repeats: int
+    learning_rate: float | None  # at its highest
+    copies: int
+
+
+class Prediction(Record):
+    version: int = VERSION
+    device: str
+    simulated: bool
+    rate: Rate  # the mean over the copies
+    patches: list[Patch]
+    error_sources: dict[str, float]  # shares of −ln(1 − p̃) on the best copy
+    bounds: dict[str, BoundPair]
+    forecast: Forecast | None
+    cost: Cost
+    cost_parts: dict[str, Cost]
+    wall_clock_seconds: float  # on the real device, with a queue wait for each measurement
+    settings: Settings
+    notes: list[str]

@@ -1,0 +1,75 @@
+"""A prediction or a run as a short aligned text."""
+
+from collections.abc import Iterable, Iterator
+
+from hwqnn.backends.protocol import Cost
+from hwqnn.records.prediction import Prediction
+from hwqnn.records.result import RunRecord
+from hwqnn.report import words
+
+_Line = tuple[str, str]
+
+
+def prediction_summary(prediction: Prediction) -> str:
+    cost = [
+        ("Would cost" if prediction.simulated else "Cost", _cost(prediction.cost)),
+        (
+            "Wall clock",
+            f"about {words.duration(prediction.wall_clock_seconds)} on the real device, with queues",
+        ),
+    ]
+    sections = [[*_overview(prediction), *_forecast(prediction), *cost], list(_bounds(prediction))]
+    return "\n\n".join([*map(_aligned, sections), *(f"Note: {note}" for note in prediction.notes)])
+
+
+def run_summary(run: RunRecord) -> str:
+    lines = list(_overview(run))
+    if run.probes:
+        rate = run.probes[0].rate
+        lines.append(("Probed rate", f"p̃ = {rate.value:.4f} ({rate.low:.4f} to {rate.high:.4f})"))
+    lines.append(("Would have cost" if run.simulated else "Spent", _cost(run.spent)))
+    if run.report:
+        lines.append(("Report", run.report))
+    findings = [f"  {finding}" for finding in (*run.comparison.findings, *run.events)]
+    return "\n".join([run.comparison.verdict, *findings, "", _aligned(lines)])
+
+
+def _overview(prediction: Prediction) -> Iterator[_Line]:
+    yield "Device", prediction.device + (" (simulated)" if prediction.simulated else "")
+    yield "Model", words.model_line(prediction)
+    yield "Training", words.training_line(prediction)
+    yield "Rate", str(prediction.rate)
+
+
+def _forecast(prediction: Prediction) -> Iterator[_Line]:
+    bands = prediction.forecast.bands if prediction.forecast else {}
+    for name, band in bands.items():
+        if name != "batch_loss":
+            low, mid, high, worse = (
+                words.score(prediction, values[-1]) if name == "test_accuracy" else f"{values[-1]:.4f}"
+                for values in (band.low, band.mid, band.high, band.pessimistic)
+            )
+            label = name.replace("_", " ").capitalize().replace("accuracy", words.score_name(prediction))
+            yield label, f"{mid} forecast (90% band {low} to {high}; {worse} with errors doubled)"
+
+
+def _bounds(prediction: Prediction) -> Iterator[_Line]:
+    for pair in prediction.bounds.values():
+        both = (("published", pair.published), ("tightened", pair.tightened))
+        yield (
+            pair.title,
+            "; ".join(f"{kind} {bound.text} ({words.standing(bound)})" for kind, bound in both if bound),
+        )
+
+
+def _cost(cost: Cost) -> str:
+    return (
+        f"${cost.usd:,.2f}: {cost.qpu_seconds:,.0f} QPU seconds, {cost.shots:,} shots, "
+        f"{cost.circuits:,} circuits, {cost.submissions:,} submissions"
+    )
+
+
+def _aligned(lines: Iterable[_Line]) -> str:
+    lines = list(lines)
+    width = max((len(label) for label, _ in lines), default=0)
+    return "\n".join(f"{label:<{width}}  {text}" for label, text in lines)

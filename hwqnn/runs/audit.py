@@ -1,0 +1,76 @@
+"""Checks each step's measurements against the ideal outputs at the same angles."""
+
+from collections.abc import Sequence
+from math import sqrt
+
+import numpy as np
+
+from hwqnn.records.record import Interval
+from hwqnn.records.result import GradientCheck, MitigationEffect
+from hwqnn.theory.gradient import gradient_mean, gradient_variance
+from hwqnn.training.gradients import Exchange
+from hwqnn.twin.rate import Rate
+from hwqnn.twin.twin import Twin
+
+Sums = dict[str, float]
+
+
+def audit_step(ideal: Twin, rates: Sequence[Rate], exchange: Exchange) -> Sums:
+    """Sums that add up over the steps."""
+    request, mitigated, raw, targets = exchange
+    outputs, plus, minus = ideal.shifted(request.angles[0])
+    sums = {"outputs": outputs.size}
+    for name, output in (("raw", raw.output), ("mitigated", mitigated.output)):
+        sums |= {
+            f"{name}_error": ((output.mean - outputs) ** 2).sum(),
+            f"{name}_variance": output.variance.sum(),
+        }
+    if request.shifts.size and request.shots is not None:
+        plus, minus = (np.take_along_axis(side, request.shifts[:, None], -1) for side in (plus, minus))
+        rate = np.array([rate.total for rate in rates])[request.copy, None, None]
+        outputs, targets, shots = outputs[..., None], targets[..., None], int(request.shots[0])
+        exact = (outputs - targets) * (plus - minus)
+        measured = (raw.output.mean[0, ..., None] - targets) * raw.difference.mean[0]
+        mean = gradient_mean(outputs, plus, minus, targets, rate)
+        variance = gradient_variance(outputs, plus, minus, targets, rate, shots, request.repeats)
+        by_task = ((measured - mean) * exact).sum(axis=(1, 2))  # a task's components share its centre's noise
+        sums |= {
+            "components": exact.size,
+            "exact": (exact**2).sum(),
+            "measured": (measured * exact).sum(),
+            "predicted": (mean * exact).sum(),
+            "slope_variance": (by_task**2).sum(),
+            "scatter": ((measured - mean) ** 2).sum(),
+            "predicted_scatter": variance.sum(),
+        }
+    return {name: float(np.nan_to_num(value)) for name, value in sums.items()}
+
+
+def added(steps: Sequence[Sums]) -> Sums:
+    return {name: sum(step[name] for step in steps) for name in (steps[0] if steps else ())}
+
+
+def gradient_check(sums: Sums) -> GradientCheck | None:
+    if not sums.get("exact"):
+        return None
+    return GradientCheck(
+        shrinkage=Interval.around(
+            sums["measured"] / sums["exact"], sqrt(sums["slope_variance"]) / sums["exact"]
+        ),
+        predicted_shrinkage=sums["predicted"] / sums["exact"],
+        variance=sums["scatter"] / sums["components"],
+        predicted_variance=sums["predicted_scatter"] / sums["components"],
+    )
+
+
+def mitigation_effect(sums: Sums, methods: Sequence[str]) -> MitigationEffect | None:
+    if not methods or not sums.get("raw_variance"):
+        return None
+    raw, mitigated = (
+        sqrt(max(0.0, sums[f"{name}_error"] - sums[f"{name}_variance"]) / sums["outputs"])
+        for name in ("raw", "mitigated")
+    )
+    factor = sums["mitigated_variance"] / sums["raw_variance"]
+    return MitigationEffect(
+        methods=list(methods), raw_bias=raw, mitigated_bias=mitigated, variance_factor=factor
+    )

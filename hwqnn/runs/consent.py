@@ -1,0 +1,47 @@
+"""Refuses a run that would pass its budget, and finds settings that would not."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from hwqnn.backends.protocol import Cost
+from hwqnn.errors import InputError
+from hwqnn.records.job import Job
+from hwqnn.records.job_file import set_field
+from hwqnn.runs.quote import total
+from hwqnn.runs.setup import Setup, prepare
+
+
+def describe(cost: Cost) -> str:
+    return f"${cost.usd:,.2f} ({cost.qpu_seconds:,.0f} QPU seconds, {cost.shots:,} shots)"
+
+
+def check_affordable(setup: Setup) -> None:
+    budget, cost = setup.job.budget, total(setup.cost_parts)
+    if not (over := budget.exceeded_by(cost)):
+        return
+    advice, changes, fields = "Raise the budget.", {}, setup.job.document()
+    for field, value in _savings(setup):
+        set_field(fields, field, value)
+        changes[field] = value
+        cheaper = total(prepare(Job.parse(fields), setup.data, setup.device, setup.model).cost_parts)
+        options = " ".join(f"--set {field}={value}" for field, value in changes.items())
+        if not budget.exceeded_by(cheaper):
+            advice = f"Raise the budget, or add `{options}`, which costs {describe(cheaper)}."
+            break
+        advice = f"Raise the budget: even `{options}` costs {describe(cheaper)}."
+    raise InputError(f"The run would cost {describe(cost)}, and {over}. Nothing was submitted. {advice}")
+
+
+def _savings(setup: Setup) -> Iterator[tuple[str, Any]]:
+    """Those that cost the least accuracy first. Each adds to the ones before it."""
+    job = setup.job
+    if job.execution.copies != "auto" and job.execution.qubits is None:
+        yield "execution.copies", "auto"
+    if job.training.shots != "auto":
+        yield "training.shots", "auto"
+    if job.training.start != "twin" and setup.chip.light:
+        yield "training.start", "twin"
+    steps = setup.plan.steps
+    while steps > 1:
+        steps = min(steps // 3, 20) or 1
+        yield "training.steps", steps

@@ -1,0 +1,154 @@
+"""Runs a job in a folder: predict, train, compare, report. Any stage can be cut short and resumed."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from hwqnn.backends.budget import Budget
+from hwqnn.backends.cloud import connect, is_cloud
+from hwqnn.backends.offline import OfflineDevice
+from hwqnn.backends.protocol import Service, Simulator
+from hwqnn.calibration.device import Device
+from hwqnn.data.dataset import Dataset
+from hwqnn.errors import InputError, RunStopped
+from hwqnn.model.model import Model
+from hwqnn.records.folder import JOB, PREDICTION, PROBE_FORECAST, REPORT, RESULT, RunFolder
+from hwqnn.records.job import Job
+from hwqnn.records.prediction import Forecast
+from hwqnn.records.record import VERSION
+from hwqnn.records.result import Probe, RunRecord
+from hwqnn.runs.compare import compare
+from hwqnn.runs.consent import check_affordable, describe
+from hwqnn.runs.dispatch import Dispatcher, require_budget
+from hwqnn.runs.forecast import forecast
+from hwqnn.runs.identity import fingerprint
+from hwqnn.runs.predict import predict
+from hwqnn.runs.setup import Setup, prepare
+from hwqnn.runs.storage import load_setup, save_setup
+from hwqnn.runs.training import DeviceTraining
+
+log = logging.getLogger("hwqnn")
+
+# Called with the steps done, the steps planned, and the last step's figures.
+OnStep = Callable[[int, int, dict[str, Any]], None]
+
+
+def run_job(
+    job: Job,
+    folder: str | Path,
+    detach: bool = False,
+    on_step: OnStep | None = None,
+    dataset: Dataset | None = None,
+    device: Device | None = None,
+    model: Model | None = None,
+) -> RunRecord:
+    """Start the run, go on with it, or return its result, according to what `folder` holds.
+
+    Raises `RunStopped` when it stops early with nothing lost: detached, at the budget, or paused.
+    """
+    if detach and not is_cloud(job.device):
+        raise InputError(f"--detach leaves a job in a cloud queue, and {job.device} runs here. Remove it.")
+    run = RunFolder(folder)
+    with run.owned():
+        identity = fingerprint(job, dataset)
+        if run.has(JOB):
+            if run.fingerprint() != identity:
+                raise InputError(
+                    f"{run.path} holds a run of another job, or of other data. Choose a new folder, "
+                    f"or go on with that run by `hwqnn resume {run.path}`."
+                )
+            if not run.has(RESULT):
+                run.save_job(
+                    run.job().model_copy(update={"budget": job.budget, "cloud": job.cloud}), identity
+                )
+            return _continue(run, detach, on_step)
+        setup = prepare(job, dataset, device, model)
+        if is_cloud(job.device):
+            require_budget(setup.device, job.budget)
+        check_affordable(setup)
+        backend = open_backend(setup)
+        prediction = predict(setup)
+        save_setup(run, setup)
+        run.write(PREDICTION, prediction.document())
+        run.save_job(job, identity)
+        would = "On the real device it would cost" if prediction.simulated else "It will cost"
+        log.info("Stored the prediction in %s. %s %s.", run.path, would, describe(prediction.cost))
+        return _continue(run, detach, on_step, setup, backend)
+
+
+def resume_run(
+    folder: str | Path, budget: Budget | None = None, detach: bool = False, on_step: OnStep | None = None
+) -> RunRecord:
+    """Collect what is waiting and carry on, under a new `budget` if one is given."""
+    run = RunFolder.existing(folder)
+    with run.owned():
+        if budget is not None and not run.has(RESULT):
+            run.save_job(run.job().model_copy(update={"budget": budget}), run.fingerprint())
+        return _continue(run, detach, on_step)
+
+
+def open_backend(setup: Setup) -> Simulator | Service:
+    job = setup.job
+    if is_cloud(job.device):
+        return connect(job.device, job.cloud)[1]
+    simulator = "twin" if setup.plan.shots is None else job.simulator
+    return OfflineDevice(setup.chip.best, simulator, job.seed, job.mismatch)
+
+
+def write_report(run: RunFolder) -> Path:
+    """From the stored records alone."""
+    from hwqnn.report.run_page import run_page
+
+    run.write(REPORT, run_page(run.result(), run.job(), run.calibration()))
+    return run.path / REPORT
+
+
+def _continue(
+    run: RunFolder,
+    detach: bool,
+    on_step: OnStep | None,
+    setup: Setup | None = None,
+    backend: Simulator | Service | None = None,
+) -> RunRecord:
+    if not run.has(RESULT):
+        setup = setup or load_setup(run)
+        run.write(RESULT, _train(run, setup, backend or open_backend(setup), detach, on_step).document())
+    if not run.has(REPORT):
+        write_report(run)
+    return run.result()
+
+
+def _train(
+    run: RunFolder, setup: Setup, backend: Simulator | Service, detach: bool, on_step: OnStep | None
+) -> RunRecord:
+    job, prediction = setup.job, run.prediction()
+    with run.journal() as journal:
+        with Dispatcher(journal, setup.device, backend, job.budget, detach, job.cloud.attempts) as dispatcher:
+            training = DeviceTraining(setup, journal, dispatcher.measure)
+            try:
+                while True:
+                    training.probe_if_due()
+                    if training.probes and prediction.forecast and not run.has(PROBE_FORECAST):
+                        second = _probe_forecast(setup, training.probes[0], prediction.forecast.members)
+                        run.write(PROBE_FORECAST, {"version": VERSION, "forecast": second.document()})
+                    if training.finished:
+                        break
+                    figures = training.advance()
+                    if on_step:
+                        on_step(training.state.step, setup.plan.steps, figures)
+            except RunStopped as stop:
+                with suppress(RunStopped):  # a full disk
+                    journal.note(
+                        "stopped", {"state": stop.state, "message": str(stop), "step": training.state.step}
+                    )
+                raise
+        stored = (
+            Forecast.model_validate(run.read(PROBE_FORECAST)["forecast"]) if run.has(PROBE_FORECAST) else None
+        )
+        return compare(setup, prediction, stored, journal, training.state.weights[0])
+
+
+def _probe_forecast(setup: Setup, probe: Probe, members: int) -> Forecast:
+    return forecast(setup, members, [part.noise_scale for part in probe.copies], tuple(probe.kept))

@@ -1,0 +1,140 @@
+"""The one training loop. It runs an ensemble in step: many members on the twin, one on a device."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hwqnn.arrays import Floats, Ints, generator
+from hwqnn.data.dataset import Dataset, Split
+from hwqnn.model.model import Model
+from hwqnn.training.evaluator import Estimate
+from hwqnn.training.gradients import Exchange, ParameterShift, Spsa, square_loss
+from hwqnn.training.meter import Meter
+from hwqnn.training.optimizers import direction
+from hwqnn.training.plan import Plan
+from hwqnn.training.shots import updated_need
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Plain arrays, with the members on the first axis (the second of `moments` and `need`)."""
+
+    step: int  # steps done; −1 before the first evaluation
+    weights: Floats
+    moments: Floats
+    shots_left: Ints
+    need: Floats
+    best_weights: Floats
+    best_loss: Floats
+    stale_checks: Ints
+
+
+class Advance(NamedTuple):
+    state: State
+    figures: dict[str, Floats]  # a value for each member
+    exchange: Exchange | None
+
+
+class Trainer:
+    def __init__(self, model: Model, data: Dataset, plan: Plan, seed: int) -> None:
+        self.model, self.plan, self._seed, self._labels = model, plan, seed, data.labels
+        slots = np.array(plan.slots, dtype=np.int64)
+        self.gradient = Spsa(model, slots, seed) if plan.spsa else ParameterShift(model, slots, plan.repeats)
+        self._training = Split(model.inputs(data.train.rows), data.train.targets)
+        self.evaluated = {name: self._sample(getattr(data, name)) for name in ("train", "test")}
+        self.checked = self._sample(data.validation)
+
+    def start(self, weights: Floats) -> State:
+        """From (members, weights)."""
+        members = len(weights)
+        shots = np.full(members, self.plan.steps * self.plan.shots.mean if self.plan.shots else 0)
+        moments, need, stale = np.zeros((2, *weights.shape)), np.zeros((2, members)), np.zeros_like(shots)
+        return State(-1, weights, moments, shots, need, weights, np.full(members, np.inf), stale)
+
+    def finished(self, state: State) -> bool:
+        return state.step >= self.plan.steps or bool(self._stopped(state).all())
+
+    def advance(self, state: State, meter: Meter) -> Advance:
+        """One step, then whatever checks and evaluations are due. The first call only evaluates."""
+        plan, step = self.plan, state.step + 1
+        state, figures, exchange = (
+            self._descend(state, meter, step) if step else (replace(state, step=0), {}, None)
+        )
+        if step in plan.checks:
+            output = self._measure(meter, f"check-{step}", state, self.checked.rows, plan.checks[step])
+            figures["validation_loss"] = square_loss(output, self.checked.targets)
+            state = self._keep_best(state, figures["validation_loss"])
+        due = plan.steps if self.finished(state) else step
+        if due in plan.evaluations:
+            figures |= self._evaluate(meter, state, plan.evaluations[due])
+        return Advance(state, figures, exchange)
+
+    def _descend(self, state: State, meter: Meter, step: int) -> Advance:
+        plan, samples = self.plan, len(self._training.rows)
+        chosen = generator(self._seed, "batch", step).choice(samples, plan.batch, replace=False)
+        batch = Split(self._training.rows[chosen], self._training.targets[chosen])
+        shots = (
+            plan.shots.choose(state.shots_left, plan.steps - state.step, state.need) if plan.shots else None
+        )
+        gradient = self.gradient.estimate(meter, step, step / plan.steps, state.weights, batch, shots)
+        penalty = plan.l2 * state.weights
+        move, moments = direction(plan.optimizer, gradient.by_row.mean(axis=1) + penalty, state.moments, step)
+        weights = state.weights - plan.learning_rates[step - 1] * move * ~self._stopped(state)[:, None]
+        figures = {"batch_loss": gradient.loss, "row_power": gradient.row_power}
+        if not plan.spsa:
+            figures["gradient_norm"] = gradient.squared_norm(samples, penalty)
+        if shots is not None:
+            figures |= {
+                "centre_noise": shots * gradient.centre_noise,
+                "shift_noise": shots * gradient.shift_noise,
+            }
+            need = updated_need(
+                state.need, step, figures["centre_noise"] + figures["shift_noise"], figures["row_power"]
+            )
+            figures["shots"] = shots.astype(np.float64)
+            state = replace(state, shots_left=state.shots_left - shots, need=need)
+        return Advance(
+            replace(state, step=step, weights=weights, moments=moments), figures, gradient.exchange
+        )
+
+    def _keep_best(self, state: State, loss: Floats) -> State:
+        """A member that stops early goes back to its best weights."""
+        better = (loss < state.best_loss) & ~self._stopped(state)
+        state = replace(
+            state,
+            best_weights=np.where(better[:, None], state.weights, state.best_weights),
+            best_loss=np.where(better, loss, state.best_loss),
+            stale_checks=np.where(better, 0, state.stale_checks + 1),
+        )
+        return replace(
+            state, weights=np.where(self._stopped(state)[:, None], state.best_weights, state.weights)
+        )
+
+    def _stopped(self, state: State) -> np.ndarray:
+        return state.stale_checks >= self.plan.patience
+
+    def _evaluate(self, meter: Meter, state: State, shots: int) -> dict[str, Floats]:
+        rows = np.concatenate([split.rows for split in self.evaluated.values()])
+        output = self._measure(meter, f"evaluation-{state.step}", state, rows, shots)
+        figures, start = {}, 0
+        for name, split in self.evaluated.items():
+            if len(split.rows):
+                part = Estimate(*(values[:, start : start + len(split.rows)] for values in output))
+                figures[f"{name}_loss"] = square_loss(part, split.targets)
+                figures[f"{name}_accuracy"] = self._labels.score(part.mean, split.targets)
+                start += len(split.rows)
+        return figures
+
+    def _measure(self, meter: Meter, key: str, state: State, inputs: Floats, shots: int) -> Estimate:
+        counts = np.full(len(state.weights), shots) if self.plan.shots else None
+        return meter.outputs(
+            key, self.model.angle_map(state.weights, inputs), counts, state.step / max(1, self.plan.steps)
+        )
+
+    def _sample(self, split: Split) -> Split:
+        """The same rows at every evaluation."""
+        kept = np.sort(
+            generator(self._seed, "evaluation").permutation(len(split.rows))[: self.plan.evaluation_rows]
+        )
+        return Split(self.model.inputs(split.rows[kept]), split.targets[kept])

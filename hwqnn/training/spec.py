@@ -1,0 +1,73 @@
+"""The `training` and `execution` sections of a job."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from hwqnn.spec import Spec
+
+_Shots = Annotated[int, Field(ge=1, le=10_000_000, strict=True)]
+MitigationName = Literal["readout", "rescale", "zne"]
+
+
+class TrainingSpec(Spec):
+    steps: Annotated[int, Field(ge=0, le=100_000, strict=True)] | Literal["auto"] = "auto"
+    """auto is 60 from random weights, and 15 after `start: twin`."""
+    batch: Annotated[int, Field(ge=1, strict=True)] | Literal["full"] = 16
+    """Rows in each step, drawn afresh without replacement."""
+    shots: _Shots | Literal["auto", "exact"] = "auto"
+    """For each circuit. auto weighs the gradient's variance against the device's prices."""
+    optimizer: Literal["adam", "sgd"] = "adam"
+    learning_rate: Annotated[float, Field(gt=0, le=1000)] | Literal["auto"] = "auto"
+    """auto is a decaying rate for Adam, and 1/S̃ for SGD, under which the tightened R₁ holds."""
+    l2: Annotated[float, Field(ge=0, le=1000)] = 0.0
+    """λ in the penalty λ‖θ‖²/2."""
+    gradient: Literal["parameter-shift", "spsa"] = "parameter-shift"
+    start: Literal["random", "twin"] = "random"
+    """twin trains on the twin first, for free, and fine-tunes on the device."""
+    starts: Annotated[int, Field(ge=1, le=256)] = 8
+    """How many random starts `start: twin` takes the best of."""
+    initial_range: tuple[float, float] | Literal["auto"] = "auto"
+    """Initial weights are uniform in this range. auto is ±π, narrowed for wide models."""
+    patience: Annotated[int, Field(ge=1)] | None = 3
+    """With validation rows, stop after this many checks without a better loss. null never stops."""
+    evaluations: Annotated[int, Field(ge=1, le=1000)] = 4
+    """How often the train and test rows are measured after the start; the last time is at the end."""
+    evaluation_rows: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
+    """The most rows of a split that one evaluation measures."""
+    evaluation_shots: _Shots | Literal["auto"] = "auto"
+    """auto follows a fixed `shots`; under `shots: auto` it is few along the way and more at the end."""
+
+    @model_validator(mode="after")
+    def _ordered_range(self) -> Self:
+        if self.initial_range != "auto" and self.initial_range[0] > self.initial_range[1]:
+            raise ValueError(f"initial_range is {list(self.initial_range)}; put the lower end first.")
+        return self
+
+
+class ExecutionSpec(Spec):
+    copies: Annotated[int, Field(ge=1, le=32, strict=True)] | Literal["auto"] = "auto"
+    """Copies of the circuit that run side by side. auto takes every good patch."""
+    probe: bool = True
+    """Measure each copy's rate on the device, before training and along the way."""
+    trim: bool = True
+    """With several copies, learn each one's angle errors from the counts and cancel them."""
+    mitigation: tuple[MitigationName, ...] = ()
+    qubits: tuple[NonNegativeInt, ...] | None = None
+    """Pins the layout: the vendor's label for each of the model's qubits."""
+    exclude: tuple[NonNegativeInt, ...] = ()
+    """Qubits never to use."""
+
+    @model_validator(mode="after")
+    def _one_correction(self) -> Self:
+        if {"rescale", "zne"} <= set(self.mitigation):
+            raise ValueError(
+                "mitigation has both rescale and zne, which would undo the noise twice. Keep one."
+            )
+        return self
+
+
+class ForecastSpec(Spec):
+    members: Annotated[int, Field(ge=0, le=1000, strict=True)] | Literal["auto"] = "auto"
+    """Simulated runs behind the band. auto is 59, or fewer for a large job. 0 skips the forecast."""
+    rate_method: Literal["auto", "twin", "product", "paths"] = "auto"
