@@ -103,7 +103,8 @@ def _provider(document: dict[str, Any]) -> str:
         )
     if match[1] not in PROVIDERS:
         raise InputError(
-            f"these capabilities ({match[1]:.40}) are not a gate-model QPU's. hwqnn reads {', '.join(PROVIDERS)}."
+            f"these capabilities ({match[1]:.40}) are not a gate-model QPU's. "
+            f"hwqnn reads {', '.join(PROVIDERS)}."
         )
     return match[1]
 

@@ -51,6 +51,7 @@ class Calibration:
     couplers: tuple[Coupler, ...]
     repairs: tuple[str, ...] = ()  # what was wrong in the source, and what was done about it
     assumed: tuple[str, ...] = ()  # what the source lacked and the profile supplied
+    representative: bool = False  # written from median figures, and not measured part by part
 
     @cached_property
     def qubit(self) -> dict[int, Qubit]:

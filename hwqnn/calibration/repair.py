@@ -142,7 +142,7 @@ def _repair_couplers(
         if first == second or first not in qubits or second not in qubits:
             raise InputError(f"{name} does not join two of the listed qubits. Is the file cut short?")
         listings[first, second].append(_checked(name, replace(reading, qubits=(first, second))))
-    parts = {part_name(*pair): _one_gate(listings[pair], log) for pair in sorted(listings)}
+    parts: Parts = {part_name(*pair): _one_gate(listings[pair], log) for pair in sorted(listings)}
     log.assume(parts, "error", profile.typical.coupler_error, "coupler")
     log.assume(parts, "gate_ns", profile.timing.coupler_ns, "coupler")
     dead = log.find_dead(parts, ("error",))

@@ -51,6 +51,7 @@ class _Snapshot(Shape):
     name: str
     provider: str
     date: datetime | None = None
+    representative: bool = False
     every_qubit: dict[str, Any] = Field(default_factory=dict)
     every_coupler: dict[str, Any] = Field(default_factory=dict)
     qubits: list[Any]
@@ -66,6 +67,7 @@ def to_document(calibration: Calibration) -> dict[str, Any]:
         "name": calibration.name,
         "provider": calibration.provider,
         "date": calibration.date and calibration.date.isoformat(),
+        "representative": calibration.representative,
         "qubits": [asdict(qubit) for qubit in calibration.qubits],
         "couplers": [asdict(c) | {"qubits": list(c.qubits)} for c in calibration.couplers],
         "repairs": list(calibration.repairs),
@@ -111,6 +113,7 @@ def from_document(document: dict[str, Any]) -> Calibration:
         tuple(couplers.values()),
         tuple(repairs),
         snapshot.assumed,
+        snapshot.representative,
     )
 
 

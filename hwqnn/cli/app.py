@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hwqnn.cli import predict, report, run
+from hwqnn.cli import calibration, devices, predict, report, run
 from hwqnn.errors import HwqnnError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 app.command()(run.run)
 app.command()(predict.predict)
 app.command()(report.report)
+app.command()(devices.devices)
+app.add_typer(calibration.app, name="calibration")
 
 
 def main() -> None:

@@ -1,0 +1,133 @@
+"""The charts of a calibration report."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from hwqnn.calibration.summary import FIGURES, by_part, is_time, spreads
+from hwqnn.records.survey import Dated, DeviceSurvey
+from hwqnn.report.charts import COLOURS, INK, MUTED, chart
+from hwqnn.report.page import dollars, figure, percent
+
+
+def distributions(dated: Dated) -> dict[str, Markup]:
+    """A histogram of each figure that differs between parts, with ticks for the best layout's."""
+    pictures = {}
+    for name, title in FIGURES.items():
+        values = by_part(dated.calibration, name)
+        if len(set(values.values())) > 1 and min(values.values()) > 0:
+            chosen = [v for part, v in values.items() if dated.best and set(part) <= set(dated.best.qubits)]
+            pictures[title] = _histogram(name, list(values.values()), chosen)
+    return pictures
+
+
+def _histogram(name: str, values: list[float], chosen: list[float]) -> Markup:
+    def draw(axes: Any) -> None:
+        bins = int(np.clip(2 * np.sqrt(len(values)), 6, 24))
+        spacing = np.linspace if is_time(name) else np.geomspace
+        axes.stairs(
+            *np.histogram(values, spacing(min(values), max(values), bins + 1)), fill=True, color="#b4c3d4"
+        )
+        axes.axvline(np.median(values), color=INK, linewidth=1, linestyle="--")
+        axes.plot(chosen, [0] * len(chosen), "^", color=COLOURS[0], markersize=8, clip_on=False, zorder=5)
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.set_ylabel("couplers" if name == "coupler_error" else "qubits")
+        if is_time(name):
+            _format(axes.xaxis, lambda value: f"{figure(value)} µs")
+            axes.xaxis.set_major_locator(MaxNLocator(4))
+        else:
+            axes.set_xscale("log")
+            _log_ticks(axes.xaxis, values, percent)
+
+    return chart(draw, f"Distribution of {FIGURES[name]}", (3.6, 2.1))
+
+
+def depth_chart(devices: Sequence[DeviceSurvey], layers: int) -> Markup:
+    def draw(axes: Any) -> None:
+        lines = [axes.plot(*zip(*device.rate_by_layers.items(), strict=True), "o-")[0] for device in devices]
+        axes.axvline(layers, color=MUTED, linewidth=1, linestyle="--")
+        axes.set(xlabel="layers", ylabel="rate p̃", ylim=(0, None))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        if len(devices) > 1:
+            axes.figure.legend(lines, [_short(d.name) for d in devices], loc="outside lower center", ncols=2)
+
+    return chart(draw, "The rate against the number of layers", (4.6, 2.9 + 0.1 * len(devices)))
+
+
+def price_chart(devices: Sequence[DeviceSurvey]) -> Markup:
+    """Points carry their rank, since names would overlap."""
+    points = {
+        rank: (device.offer.cost.usd, device.latest.best.rate)
+        for rank, device in enumerate(devices, 1)
+        if device.offer and device.offer.cost.usd and device.latest.best
+    }
+
+    def draw(axes: Any) -> None:
+        for rank, point in points.items():
+            axes.plot(*point, "o", markersize=16, color=COLOURS[(rank - 1) % len(COLOURS)])
+            axes.text(*point, rank, color="white", ha="center", va="center_baseline", fontweight="bold")
+        axes.set(xscale="log", xlabel="price of the job", ylabel="rate p̃")
+        axes.margins(0.12)
+        axes.set_ylim(0)
+        _log_ticks(axes.xaxis, [usd for usd, _ in points.values()], dollars)
+
+    return chart(draw, "The rate against the price") if len(points) > 1 else Markup()
+
+
+def rate_drift_chart(history: Sequence[Dated]) -> Markup:
+    def draw(axes: Any) -> None:
+        times = _time_axis(axes, history)
+        kept = [dated.kept_rate for dated in history]
+        axes.plot(times, kept, "s--", color=COLOURS[1], label="earliest layout, kept")
+        best = [dated.best and dated.best.rate for dated in history]
+        axes.plot(times, best, "o-", color=COLOURS[0], label="best layout of each date")
+        axes.set(ylabel="rate p̃", ylim=(0, 1.15 * max(rate or 1e-3 for rate in kept + best)))
+        axes.figure.legend(loc="outside lower center", ncols=2)
+
+    return chart(draw, "The rate over time")
+
+
+def median_drift_chart(history: Sequence[Dated]) -> Markup:
+    def draw(axes: Any) -> None:
+        times, found = _time_axis(axes, history), [spreads(dated.calibration) for dated in history]
+        for name, title in FIGURES.items():
+            medians = np.array([each[name].median if name in each else np.nan for each in found])
+            if medians[0] > 0:
+                axes.plot(times, medians / medians[0] - 1, "o:" if is_time(name) else "o-", label=title)
+        _format(axes.yaxis, lambda value: f"{100 * round(value, 9) + 0:+.3g}%".replace("+0%", "0"))
+        axes.set_ylabel("change since the first date")
+        if axes.lines:
+            axes.figure.legend(loc="outside lower center", ncols=3, columnspacing=1)
+
+    return chart(draw, "Median figures over time")
+
+
+def _time_axis(axes: Any, history: Sequence[Dated]) -> list[Any]:
+    dates = [dated.calibration.date for dated in history]
+    if None in dates or len(set(dates)) < len(dates):
+        axes.set_xlabel("calibration, in the table's order")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        return list(range(1, len(history) + 1))
+    locator = AutoDateLocator(minticks=3, maxticks=7)
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    return dates
+
+
+def _log_ticks(axis: Any, values: Sequence[float], text: Any) -> None:
+    decades = np.log10(max(values) / min(values))
+    subs = (1,) if decades > 2.2 else (1, 3) if decades > 1.3 else (1, 2, 5)
+    axis.set_major_locator(LogLocator(subs=subs) if decades > 0.7 else MaxNLocator(4))
+    axis.set_minor_locator(NullLocator())
+    _format(axis, text)
+
+
+def _format(axis: Any, text: Any) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: text(value)))
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 24 else f"{name[:23]}…"
