@@ -29,6 +29,8 @@ class CloudSpec(Spec):
     """IBM: Pauli-twirl the two-qubit gates."""
     twirl_readout: bool = False
     """IBM: twirl the measurements, which makes readout errors symmetric."""
+    twirls: Annotated[int, Field(ge=1, le=1000)] = 4
+    """IBM: the most randomizations among which twirling shares a row's shots. Each is priced as a row."""
     dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = None
     """IBM: the pulse sequence for idle qubits."""
     region: str | None = None
