@@ -1,0 +1,137 @@
+"""Copies of a native circuit as one Braket OpenQASM program, whose inputs are plain numbers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from math import pi, tau
+from typing import Any
+
+import numpy as np
+from pydantic_core import to_json
+from scipy.sparse import csr_array
+
+from hwqnn.arrays import Floats, Ints
+from hwqnn.backends.braket_checks import Unfit, check_program
+from hwqnn.backends.braket_gates import Instruction, instructions
+from hwqnn.calibration.device import Device
+from hwqnn.compiler.native import NativeCircuit
+
+MAX_ACTION_BYTES = 5_000_000
+
+
+class Arguments:
+    """The arguments of all of a program's gates, in order, as a function of the rows of angles.
+
+    Each is brought into the narrowest range that any provider asks for: a phase into [0, 2π], the
+    turn of a `prx` into [0, π] and any other turn into [−π, π].
+    """
+
+    def __init__(self, program: Sequence[Instruction], slots: int) -> None:
+        angles = [angle for instruction in program for angle in instruction.angles]
+        starts = accumulate((len(instruction.angles) for instruction in program), initial=0)
+        used = np.array([slot for angle in angles for slot in angle.slots], dtype=np.int64)
+        ends = np.cumsum([0, *(len(angle.slots) for angle in angles)])
+        self._sums = csr_array((np.ones(len(used)), used, ends), shape=(len(angles), slots))
+        self._offsets = np.array([angle.offset for angle in angles])[:, None]
+        self._is_phase = np.array([angle.is_phase for angle in angles], dtype=bool)[:, None]
+        self._prx: Ints = np.array(
+            [start for start, gate in zip(starts, program, strict=False) if gate.name == "prx"],
+            dtype=np.int64,
+        )
+        self.varies = np.diff(ends) > 0
+        self.varies[self._prx + 1] |= self.varies[self._prx]
+
+    def at(self, angles: Floats) -> Floats:
+        """(arguments, rows), from (rows, slots)."""
+        values = self._sums @ angles.T + self._offsets
+        values -= tau * np.round(values / tau)
+        values[self._prx + 1] += pi * (values[self._prx] < 0)  # PRx(−θ, φ) = PRx(θ, φ + π)
+        values[self._prx] = np.minimum(np.abs(values[self._prx]), pi)
+        return np.where(self._is_phase, -values % tau, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    source: str
+    names: tuple[str, ...]  # of the inputs
+    arguments: Arguments
+
+    def inputs(self, angles: Floats) -> Floats:
+        """The inputs' values, (inputs, rows), from a `Work`'s (rows, copies, slots)."""
+        if not np.isfinite(angles).all():
+            raise Unfit("The angles are not all finite. Lower training.learning_rate.")
+        return self.arguments.at(angles.reshape(len(angles), -1))[self.arguments.varies]
+
+    def action(self, angles: Floats) -> str:
+        """The JSON that a task carries: a program for one row of angles, a program set for more."""
+        values = self.inputs(angles)
+        inputs = dict(zip(self.names, (values if len(angles) > 1 else values[:, 0]).tolist(), strict=True))
+        action = _document("program", source=self.source, inputs=inputs)
+        if len(angles) > 1:  # without inputs, a program is one executable
+            action = _document("program_set", programs=[action] * (1 if inputs else len(angles)))
+        text = to_json(action)
+        if len(text) > MAX_ACTION_BYTES:
+            fix = "profile.limits.max_rows" if len(angles) > 1 else "model.layers or execution.copies"
+            raise Unfit(f"A task would be {len(text) / 1e6:.1f} MB, and Braket takes 5 MB. Lower {fix}.")
+        return text.decode()
+
+
+def write_program(copies: Sequence[NativeCircuit], device: Device) -> Program:
+    """Verbatim gates on physical qubits or, for a simulator, the model's own gates. Raises `Unfit`."""
+    if device.profile.service != "braket" and device.depolarizing is None:
+        raise Unfit(
+            f"simulator is 'braket', but {device.name} is no Braket device. Use simulator: aer or twin."
+        )
+    labels, slots = qubit_labels(copies, device), copies[0].slots
+    program = [
+        instruction
+        for index, copy in enumerate(copies)
+        for instruction in instructions(copy, labels[index], device.profile.native_gates, index * slots)
+    ]
+    qubits = [label for copy in labels for label in copy]
+    check_program(program, qubits, device)
+    arguments = Arguments(program, len(copies) * slots)
+    names = tuple(f"p{index}" for index in range(arguments.varies.sum()))
+    fixed, unused = arguments.at(np.zeros((1, len(copies) * slots)))[:, 0].tolist(), iter(names)
+    texts = (next(unused) if varies else repr(x) for varies, x in zip(arguments.varies, fixed, strict=True))
+    verbatim = device.depolarizing is None
+    qubit = "${}" if verbatim else "q[{}]"
+    gates = [_statement(instruction, texts, qubit) for instruction in program]
+    measured = measured_labels(copies, device)
+    lines = [
+        "OPENQASM 3.0;",
+        *(f"input float {name};" for name in names),
+        f"bit[{len(measured)}] b;",
+        *(
+            ["#pragma braket verbatim", "box{", *gates, "}"]
+            if verbatim
+            else [f"qubit[{len(qubits)}] q;", *gates]
+        ),
+        *(f"b[{bit}] = measure {qubit.format(label)};" for bit, label in enumerate(measured)),
+    ]
+    return Program("\n".join(lines), names, arguments)
+
+
+def qubit_labels(copies: Sequence[NativeCircuit], device: Device) -> list[tuple[int, ...]]:
+    """The program's name for each wire of each copy. A simulator's qubits must count from 0 without gaps."""
+    if device.depolarizing is None:
+        return [copy.qubits for copy in copies]
+    ends = accumulate(len(copy.qubits) for copy in copies)
+    return [tuple(range(end - len(copy.qubits), end)) for copy, end in zip(copies, ends, strict=True)]
+
+
+def measured_labels(copies: Sequence[NativeCircuit], device: Device) -> list[int]:
+    """The read-outs of the first copy, then of the second, and so on."""
+    labels = qubit_labels(copies, device)
+    return [labels[index][wire] for index, copy in enumerate(copies) for wire in copy.readout]
+
+
+def _statement(instruction: Instruction, texts: Iterator[str], qubit: str) -> str:
+    arguments = ", ".join(next(texts) for _ in instruction.angles)
+    qubits = ", ".join(map(qubit.format, instruction.qubits))
+    return f"{instruction.name}({arguments}) {qubits};" if arguments else f"{instruction.name} {qubits};"
+
+
+def _document(schema: str, **fields: Any) -> dict[str, Any]:
+    """Braket's own classes for these validate each number, which takes longer than all the rest."""
+    return {"braketSchemaHeader": {"name": f"braket.ir.openqasm.{schema}", "version": "1"}, **fields}

@@ -1,0 +1,279 @@
+"""Amazon Braket, S3 and STS on a loopback port, for the unpatched SDK.
+
+Change `devices` (by cloud name) to recalibrate one, or to give it other limits or prices. Besides
+done, failed and cancelled, a job's fate can be one in which every third row of a set gives no result:
+partial, partly_failed, partly_cancelled, or unfit (not retryable). A single task then fails.
+"""
+
+import json
+import re
+import uuid
+from collections import defaultdict
+from datetime import UTC, datetime
+from math import inf
+
+from hwqnn.backends.protocol import Cost
+from tests.servers.base import LoopbackServer, Reply, route
+from tests.servers.braket_devices import ALWAYS, capabilities, standard_devices
+from tests.servers.braket_programs import Invalid, read_program
+from tests.servers.braket_storage import Run, simulate, stored_object
+from tests.servers.simulation import row_digests
+
+ACCOUNT = "123456789012"
+KEY, SECRET, TOKEN = "ASIALOOPBACKKEY00001", "loopback/secret+key", "loopback-session-token"
+SIMULATOR_REGIONS = ("us-east-1", "us-west-1", "us-west-2", "eu-west-2")
+CREATIONS_A_SECOND, BURST = 20, 40
+STATUSES = {
+    "done": "COMPLETED",
+    "partial": "COMPLETED",
+    "partly_failed": "FAILED",
+    "unfit": "FAILED",
+    "partly_cancelled": "CANCELLED",
+}
+
+
+class BraketServer(LoopbackServer):
+    SECRETS = (KEY, SECRET, TOKEN)
+
+    def __init__(self, clock=None):
+        super().__init__(clock)
+        self.devices = dict(standard_devices())
+        self.windows = ALWAYS
+        self.device_fields = {}  # laid over each GetDevice reply
+        self.token_seconds = inf  # how long a client token still leads to its first task
+        self.simulator_milliseconds = 40
+        self.buckets = set()
+        self.lost_objects = set()  # paths within a task's folder
+        self._by_token, self._by_folder, self._programs, self._documents = {}, {}, {}, {}
+        self._unsimulated = defaultdict(list)
+        self._allowance = (BURST, self.clock.time())
+
+    def environment(self):
+        return {
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_SESSION_TOKEN": TOKEN,
+        }
+
+    def fault_reply(self, kind, request):
+        """Each quotes the request's credentials, as some of AWS's errors do."""
+        quoted = f"{request.headers['Authorization']} {request.headers['X-Amz-Security-Token']}"
+        braket = {"throttled": (429, "ThrottlingException"), "error": (500, "InternalServiceException")}
+        if _scope(request)[1] == "braket":
+            return _error(*braket.get(kind, (403, "ExpiredTokenException")), f"{kind}: {quoted}")
+        s3 = {"throttled": (503, "SlowDown"), "error": (500, "InternalError")}
+        return _xml_error(*s3.get(kind, (400, "ExpiredToken")), f"{kind}: {quoted}")
+
+    def answer(self, request):
+        if f"Credential={KEY}/" not in request.headers.get("Authorization", ""):
+            return _error(403, "UnrecognizedClientException", f"invalid: {request.headers['Authorization']}")
+        return super().answer(request)
+
+    @route("GET", "/device/(.+)", "device")
+    def get_device(self, request, arn):
+        device = self._reachable(request).get(arn)
+        if device is None:
+            return _error(404, "ResourceNotFoundException", f"Braket device '{arn}' not found")
+        known, windows, document = self._documents.get(arn, (None, None, None))
+        if known is not device or windows != self.windows:
+            document = json.dumps(capabilities(device, self.windows))
+            self._documents[arn] = device, self.windows, document
+        queues = [{"queue": "QUANTUM_TASKS_QUEUE", "queueSize": "3", "queuePriority": "Normal"}]
+        queues.append({"queue": "JOBS_QUEUE", "queueSize": "0 (1 prioritized job(s) running)"})
+        fields = {"deviceCapabilities": document, "deviceQueueInfo": queues}
+        return Reply(self._summary(device) | fields | self.device_fields)
+
+    @route("POST", "/devices", "devices")
+    def search_devices(self, request):
+        return Reply(self._page("devices", list(self._reachable(request).values()), request, self._summary))
+
+    @route("POST", "/quantum-task", "submit")
+    def create_task(self, request):
+        asked, now = request.json, self.clock.time()
+        if not self._admit(now):
+            return self.fault_reply("throttled", request)
+        earlier = self._by_token.get(asked["clientToken"])
+        if earlier and now - earlier.details["created"] < self.token_seconds:
+            if earlier.details["request"] != asked:
+                return _error(400, "ValidationException", "the client token was used for another request")
+            return Reply({"quantumTaskArn": earlier.id}, 201)
+        if not self.online:
+            return _error(424, "DeviceOfflineException", "Device is not available, status is OFFLINE")
+        try:
+            runs = self._runs(asked, self._reachable(request).get(asked["deviceArn"]))
+        except Invalid as error:
+            return _error(400, "ValidationException", str(error))
+        return Reply({"quantumTaskArn": self._queue(asked, runs, _scope(request)[0]).id}, 201)
+
+    @route("GET", "/quantum-task/([^/]+)", "state")
+    def get_task(self, request, arn):
+        if arn not in self.jobs:
+            return _error(404, "ResourceNotFoundException", f"Quantum task '{arn}' not found")
+        job = self.jobs[arn]
+        kind = "braket.ir.openqasm.program" + "_set" * job.details["is_set"]
+        task = self._task(job) | {"deviceParameters": "{}", "actionMetadata": {"actionType": kind}}
+        if task["status"] == "FAILED":
+            task["failureReason"] = "the device reported an error"
+        if job.details["is_set"] and self.clock.time() >= job.ends:
+            task["numSuccessfulShots"] = job.cost.shots
+        return Reply(task)
+
+    @route("PUT", "/quantum-task/([^/]+)/cancel", "cancel")
+    def cancel_task(self, request, arn):
+        if not self.cancel_job(self.jobs[arn]):
+            return _error(409, "ConflictException", "the task can no longer be cancelled")
+        return Reply({"quantumTaskArn": arn, "cancellationStatus": "CANCELLING"})
+
+    @route("POST", "/quantum-tasks", "find")
+    def search_tasks(self, request):
+        jobs = list(self.jobs.values())[::-1]
+        for rule in request.json["filters"]:
+            kind, value = (rule["name"], rule["operator"]), rule["values"][0]
+            if kind == ("deviceArn", "EQUAL"):
+                jobs = [job for job in jobs if job.details["request"]["deviceArn"] == value]
+            elif kind == ("createdAt", "GTE"):
+                since = datetime.fromisoformat(value).timestamp()
+                jobs = [job for job in jobs if job.details["created"] >= since]
+            else:
+                return _error(400, "ValidationException", f"cannot filter by {kind}")
+        return Reply(self._page("quantumTasks", jobs, request, self._task))
+
+    @route("GET", "/(?!device/|quantum-task/)(.+?/[0-9a-f-]{36})/(.+)", "result")
+    def get_object(self, request, folder, path):
+        job = self._by_folder.get(folder)
+        there = job and self.clock.time() >= job.ends and path not in self.lost_objects
+        document = there and stored_object(job, path, self._result)
+        return Reply(document) if document else _xml_error(404, "NoSuchKey", "The key does not exist.")
+
+    @route("POST", "/", "identity")
+    def caller_identity(self, request):
+        result = f"<GetCallerIdentityResult><Account>{ACCOUNT}</Account></GetCallerIdentityResult>"
+        return Reply(f"<GetCallerIdentityResponse>{result}</GetCallerIdentityResponse>")
+
+    @route("PUT", "/([^/]+)", "bucket")
+    def create_bucket(self, request, name):
+        self.buckets.add(name)
+        return Reply()
+
+    def _runs(self, asked, device):
+        if device is None or asked["outputS3Bucket"] not in self.buckets:
+            raise Invalid("the device or the bucket does not exist in this region")
+        if len(asked["clientToken"]) > 64 or len(asked["action"]) > 5 * 2**20:
+            raise Invalid("the client token or the action is too long")
+        action, limits = json.loads(asked["action"]), device.profile.limits
+        if "programs" in action and limits.max_rows == 1:
+            raise Invalid("the device takes no program sets")
+        programs, sizes = action.get("programs", [action]), []
+        for program in programs:
+            lists = [value for value in (program.get("inputs") or {}).values() if isinstance(value, list)]
+            sizes.append(len(lists[0]) if lists and "programs" in action else 1)
+        shots, spare = divmod(asked["shots"], sum(sizes))
+        if spare or not limits.min_shots <= shots <= limits.max_shots:
+            raise Invalid(f"{asked['shots']} shots do not suit {sum(sizes)} executables")
+        if sum(sizes) > limits.max_rows or asked["shots"] > limits.max_executions:
+            raise Invalid("the program set is too large")
+        runs = []
+        for program, rows in zip(programs, sizes, strict=True):
+            known, read = self._programs.get(program["source"], (None, None))
+            if known is not device:
+                read = read_program(program["source"], device)
+                self._programs[program["source"]] = device, read
+            runs.append(Run(program, read, read.table(program.get("inputs") or {}, rows), shots, device))
+        return runs
+
+    def _queue(self, asked, runs, region):
+        name, is_set = str(uuid.uuid4()), '"programs"' in asked["action"]
+        details = {"request": asked, "runs": runs, "is_set": is_set, "created": self.clock.time()}
+        details |= {
+            "folder": f"{asked['outputS3KeyPrefix']}/{name}",
+            "milliseconds": self.simulator_milliseconds,
+        }
+        arn = f"arn:aws:braket:{region}:{ACCOUNT}:quantum-task/{name}"
+        job = self.add_job(arn, asked["clientToken"], Cost(), [], **details)
+        if not is_set and job.fate not in ("done", "cancelled"):
+            job.fate = "failed"
+        position = 0
+        for run in runs:
+            rows, program = len(run.table), run.program
+            digests = row_digests(program.operations(run.table), program.measured, rows, run.shots)
+            for row, digest in enumerate(digests):
+                if job.fate == "done" or (job.fate in STATUSES and (position + row) % 3 != 1):
+                    job.rows.append(digest)
+                else:
+                    run.failed.add(row)
+            position += rows
+            self._unsimulated[program, run.shots].append(run)
+        if job.rows:
+            prices, shots = runs[0].device.profile.prices, len(job.rows) * runs[0].shots
+            seconds = max(self.simulator_milliseconds / 1000, 3.0) if runs[0].device.depolarizing else 0.0
+            usd = prices.usd_per_submission + shots * prices.usd_per_shot + seconds * prices.usd_per_second
+            job.cost = Cost(shots, len(job.rows), 1, seconds, usd)
+        self._by_token[job.token] = self._by_folder[f"{asked['outputS3Bucket']}/{details['folder']}"] = job
+        return job
+
+    def _result(self, run, row):
+        if run.bits is None:
+            simulate(self._unsimulated.pop((run.program, run.shots)))
+        return run.result(row)
+
+    def _admit(self, now):
+        tokens, then = self._allowance
+        tokens = min(BURST, tokens + (now - then) * CREATIONS_A_SECOND)
+        self._allowance = (tokens - (tokens >= 1), now)
+        return tokens >= 1
+
+    def _reachable(self, request):
+        """The devices in the region for which the request is signed, by ARN."""
+        region, by_arn = _scope(request)[0], {device.profile.arn: device for device in self.devices.values()}
+        return {
+            arn: device
+            for arn, device in by_arn.items()
+            if region in ([arn.split(":")[3]] if device.depolarizing is None else SIMULATOR_REGIONS)
+        }
+
+    def _summary(self, device):
+        *_, provider, name = device.profile.arn.split("/")
+        return {
+            "deviceArn": device.profile.arn,
+            "deviceName": name,
+            "providerName": provider,
+            "deviceType": "QPU" if device.depolarizing is None else "SIMULATOR",
+            "deviceStatus": "ONLINE" if self.online else "OFFLINE",
+        }
+
+    def _task(self, job):
+        asked, state = job.details["request"], self.state_of(job)
+        return {
+            **{
+                name: asked[name]
+                for name in ("deviceArn", "shots", "outputS3Bucket", "tags")
+                if name in asked
+            },
+            "quantumTaskArn": job.id,
+            "status": STATUSES.get(state, state.upper()),
+            "outputS3Directory": job.details["folder"],
+            "createdAt": datetime.fromtimestamp(job.details["created"], UTC).isoformat(),
+        }
+
+    def _page(self, name, items, request, describe):
+        """Lists grow at the front, so a token counts the items that are left."""
+        left = int(request.json.get("nextToken", len(items)))
+        size = min(self.page_size, request.json.get("maxResults", 100))
+        page = {name: [describe(item) for item in items[len(items) - left :][:size]]}
+        return page | ({"nextToken": str(left - size)} if left > size else {})
+
+
+def _scope(request):
+    """The region and the service in the request's signature."""
+    return re.search(r"Credential=[^/]+/\d+/([^/]+)/([^/]+)/", request.headers["Authorization"]).groups()
+
+
+def _error(status, code, message):
+    return Reply({"message": message}, status, {"x-amzn-ErrorType": code})
+
+
+def _xml_error(status, code, message):
+    body = f"<Error><Code>{code}</Code><Message>{message}</Message></Error>"
+    return Reply(body, status, {"Content-Type": "application/xml"})
