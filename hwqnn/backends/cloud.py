@@ -1,13 +1,15 @@
 """Cloud devices: their options, and the way to each vendor's adapter."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from hwqnn.backends.protocol import DeviceStatus, Service
+from hwqnn.backends import clock
+from hwqnn.backends.protocol import DeviceStatus, Service, Unavailable
 from hwqnn.calibration.device import Device
 from hwqnn.calibration.record import Calibration
 from hwqnn.errors import InputError
@@ -87,6 +89,15 @@ def connect(name: str, spec: CloudSpec) -> tuple[Device, Service]:
 
         return connect_braket(name, spec)
     raise InputError(f"device is {name!r}, which is no cloud device. `hwqnn devices` lists them.")
+
+
+def connect_patiently(name: str, spec: CloudSpec) -> tuple[Device, Service]:
+    """`connect`, for callers that should outlast a passing fault."""
+    for seconds in (1, 4, 15):
+        with suppress(Unavailable):
+            return connect(name, spec)
+        clock.sleep(seconds)
+    return connect(name, spec)
 
 
 def live_devices(service: Vendor, spec: CloudSpec) -> list[LiveDevice]:

@@ -3,7 +3,7 @@
 from os import PathLike, fspath
 from typing import Any
 
-from hwqnn.backends.cloud import CloudSpec, connect, is_cloud
+from hwqnn.backends.cloud import CloudSpec, connect_patiently, is_cloud
 from hwqnn.calibration.device import Device
 from hwqnn.errors import InputError
 
@@ -16,7 +16,7 @@ def load_device(source: Any, cloud: CloudSpec | None = None) -> Device:
     if isinstance(source, Device):
         return source
     if isinstance(source, str) and is_cloud(source):
-        return connect(source, cloud or CloudSpec())[0]
+        return connect_patiently(source, cloud or CloudSpec())[0]
     if isinstance(source, str | PathLike):
         from hwqnn.calibration.catalog import offline_device
 

@@ -24,7 +24,7 @@ def sampler_pub(work: Work, width: int) -> tuple[QuantumCircuit, Floats, int]:
 
 
 def sampler_options(spec: CloudSpec, tag: str, shots: int, max_seconds: float | None) -> dict[str, Any]:
-    options: dict[str, Any] = {"environment": {"job_tags": ["hwqnn", tag]}}
+    options: dict[str, Any] = {"environment": {"job_tags": ["hwqnn", mode_tag(spec.mode), tag]}}
     if max_seconds is not None:
         # To the client, a limit of 0 means none.
         options["max_execution_time"] = max(min(int(max_seconds), LONGEST_JOB_SECONDS), 1)
@@ -40,6 +40,11 @@ def sampler_options(spec: CloudSpec, tag: str, shots: int, max_seconds: float | 
     if spec.dynamical_decoupling:
         options["dynamical_decoupling"] = {"enable": True, "sequence_type": spec.dynamical_decoupling}
     return options
+
+
+def mode_tag(mode: str) -> str:
+    """Tells how a job is billed, even to a process that was started in another mode."""
+    return f"hwqnn-{mode}"
 
 
 def read_counts(result: Any, work: Work) -> Counts:

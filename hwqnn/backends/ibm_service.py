@@ -14,7 +14,7 @@ from hwqnn.backends.cloud import CloudSpec
 from hwqnn.backends.ibm_account import Account
 from hwqnn.backends.ibm_errors import Unauthorized
 from hwqnn.backends.ibm_modes import Modes
-from hwqnn.backends.ibm_program import read_counts, sampler_options, sampler_pub
+from hwqnn.backends.ibm_program import mode_tag, read_counts, sampler_options, sampler_pub
 from hwqnn.backends.pricing import price
 from hwqnn.backends.protocol import Cost, DeviceStatus, JobState, Outcome, Unavailable, Work
 from hwqnn.calibration.device import Device, device_of
@@ -32,6 +32,10 @@ USAGE_WAIT_SECONDS = 300.0
 def connect_ibm(name: str, spec: CloudSpec) -> tuple[Device, "IbmService"]:
     service = IbmService(name.lower(), spec)
     return service.device, service
+
+
+def _in_session(job: Any) -> bool:
+    return mode_tag("session") in (job.tags or ())
 
 
 class IbmService:
@@ -128,7 +132,7 @@ class IbmService:
     def _job(self, job_id: str) -> Any:
         job = self._jobs.get(job_id) or self._account.service.job(job_id)
         self._jobs[job_id] = job
-        if self.spec.mode == "session" and job.session_id:
+        if _in_session(job):
             self._modes.touched.add(job.session_id)
         return job
 
@@ -150,7 +154,7 @@ class IbmService:
         return Outcome(None, usage)
 
     def _seconds(self, job: Any, work: Work) -> float:
-        if self.spec.mode == "session":
+        if _in_session(job):
             return 0.0  # the session is billed instead
         usage = job.metrics().get("usage", {})
         seconds = usage.get("qpu_charge_time_seconds")
@@ -165,7 +169,7 @@ class IbmService:
         return self._renewing(lambda: self._account.call(request, doing))
 
     def _renewing(self, request: Callable[[], T]) -> T:
-        """The client renews its token by the clock alone, so one that is revoked early needs a new sign-in."""
+        """The client renews its token by the clock alone, so one revoked early needs a new sign-in."""
         try:
             return request()
         except Unauthorized as error:

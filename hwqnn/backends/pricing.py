@@ -12,6 +12,8 @@ from hwqnn.errors import InputError
 
 # IBM stops a job after three hours. Aiming at two leaves room for an estimate that is too low.
 LONGEST_SUBMISSION_SECONDS = 2 * 3600
+# Even if they do not compress, this many fit the 64 MB that IBM has given as its limit on a request.
+MOST_ANGLES = 5_000_000
 
 
 class Tariff:
@@ -26,6 +28,7 @@ class Tariff:
                 f"The circuit has {gates:,} gates, and {device.name} takes at most {most:,}. "
                 "Lower model.layers, model.qubits or execution.copies."
             )
+        self.angles = sum(copy.slots for copy in copies)
         duration_ns = max(copy.duration_ns(device.calibration) for copy in copies)
         self.shot_seconds = self.profile.timing.rep_delay_us * 1e-6 + duration_ns * 1e-9
 
@@ -43,8 +46,10 @@ class Tariff:
     def rows_per_submission(self, shots: int) -> int:
         limits = self.profile.limits
         rows = min(limits.max_rows, limits.max_executions // shots)
-        if self.profile.service == "ibm" and (row_seconds := self.seconds(Cost(shots, 1))):
-            rows = min(rows, int(LONGEST_SUBMISSION_SECONDS / row_seconds))
+        if self.profile.service == "ibm":
+            rows = min(rows, MOST_ANGLES // max(self.angles, 1))
+            if row_seconds := self.seconds(Cost(shots, 1)):
+                rows = min(rows, int(LONGEST_SUBMISSION_SECONDS / row_seconds))
         return max(rows, 1)
 
     def cost(self, rows: int, shots: int) -> Cost:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from hwqnn.cli import calibration, devices, predict, report, run
+from hwqnn.cli import bounds, calibration, cancel, devices, predict, report, resume, run, status
 from hwqnn.errors import HwqnnError
 
 app = typer.Typer(
@@ -15,8 +15,12 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(predict.predict)
+app.command()(status.status)
+app.command()(resume.resume)
+app.command()(cancel.cancel)
 app.command()(report.report)
 app.command()(devices.devices)
+app.command()(bounds.bounds)
 app.add_typer(calibration.app, name="calibration")
 
 

@@ -36,7 +36,10 @@ def training_progress(folder: str | Path) -> Iterator[Callable[[int, int, dict[s
         with bar:
             yield on_step
     except KeyboardInterrupt:
-        console.print(f"Interrupted. Every finished step is kept; the same command goes on in {folder}.")
+        console.print(
+            f"Interrupted. Every finished step is kept; the same command goes on in {folder}. "
+            "Jobs in a cloud queue still run, unless you stop them with `hwqnn cancel`."
+        )
         raise typer.Exit(130) from None
     except RunStopped as stop:
         raise RunStopped(stop.state, f"{stop} The run is kept in {folder}.") from None

@@ -13,6 +13,7 @@ from hwqnn.errors import RunStopped
 if TYPE_CHECKING:
     from hwqnn.records.result import RunRecord
 
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 DetachOption = Annotated[
     bool, typer.Option("--detach", help="Submit, and exit instead of waiting in the queue.")
 ]

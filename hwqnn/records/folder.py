@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from hwqnn.calibration import snapshot
 from hwqnn.calibration.record import Calibration
-from hwqnn.errors import HwqnnError, InputError
+from hwqnn.errors import HwqnnError, InputError, RunStopped
 from hwqnn.records.job import Job
 from hwqnn.records.journal import Journal
 from hwqnn.records.prediction import Prediction
@@ -27,6 +27,13 @@ JOURNAL, PROBE_FORECAST, RESULT, REPORT = (
     "report.html",
 )
 _LOCK, _PARTIAL = ".lock", ".partial"
+_BEFORE_JOB = {
+    CALIBRATION,
+    SETUP,
+    DATA,
+    PREDICTION,
+    *(JOURNAL + end for end in ("", "-wal", "-shm", "-journal")),
+}
 
 
 class RunFolder:
@@ -52,9 +59,9 @@ class RunFolder:
             made = not self.path.is_dir()
             self.path.mkdir(parents=True, exist_ok=True)
             others = {entry.name for entry in self.path.iterdir()} - {_LOCK, _PARTIAL}
-            if JOB not in others and not others <= {CALIBRATION, SETUP, DATA, PREDICTION}:
+            if JOB not in others and not others <= _BEFORE_JOB:
                 raise InputError(f"The run folder {self.path} holds other files. Choose a new or empty one.")
-            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0.2)  # `is_owned` holds it for a moment
         except Timeout:
             raise InputError(
                 f"Another process is running {self.path}. Wait for it, or use `hwqnn status`."
@@ -72,6 +79,16 @@ class RunFolder:
                     (self.path / _LOCK).unlink(missing_ok=True)
                     self.path.rmdir()
 
+    def is_owned(self, wait: float = 0.0) -> bool:
+        """Whether a process holds the run, and still does after `wait` seconds."""
+        try:
+            with FileLock(self.path / _LOCK, timeout=wait):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a folder that cannot be written
+            return False
+
     def write(self, name: str, content: str | bytes | dict[str, Any]) -> None:
         """Whole or not at all, even through a power cut."""
         if isinstance(content, dict):
@@ -83,9 +100,8 @@ class RunFolder:
                 os.fsync(file.fileno())
             (self.path / _PARTIAL).replace(self.path / name)
         except OSError as error:
-            raise HwqnnError(
-                f"Cannot write {self.path / name}: {error.strerror}. Fix that and run again."
-            ) from None
+            message = f"Cannot write {self.path / name}: {error.strerror}. Fix that and run again."
+            raise (RunStopped("paused", message) if self.has(JOB) else HwqnnError(message)) from None
 
     def read(self, name: str) -> dict[str, Any]:
         try:
@@ -125,4 +141,7 @@ class RunFolder:
         return RunRecord.model_validate(self.read(RESULT) | {"report": str((self.path / REPORT).resolve())})
 
     def journal(self) -> Journal:
+        """It is made before the job is saved. A new, empty one would have the run pay for it all again."""
+        if self.has(JOB) and not self.has(JOURNAL):
+            raise InputError(f"{self.path / JOURNAL} is missing. Restore it from a copy, or start a new run.")
         return Journal(self.path / JOURNAL)

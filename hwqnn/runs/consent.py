@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+from hwqnn.backends.cloud import is_cloud
+from hwqnn.backends.pricing import billed
 from hwqnn.backends.protocol import Cost
 from hwqnn.errors import InputError
 from hwqnn.records.job import Job
 from hwqnn.records.job_file import set_field
+from hwqnn.runs.dispatch import require_budget
 from hwqnn.runs.quote import total
 from hwqnn.runs.setup import Setup, prepare
 
@@ -17,7 +20,15 @@ def describe(cost: Cost) -> str:
 
 def check_affordable(setup: Setup) -> None:
     budget, cost = setup.job.budget, total(setup.cost_parts)
-    if not (over := budget.exceeded_by(cost)):
+    spare = Cost()
+    if is_cloud(setup.job.device):
+        require_budget(setup.device, budget, f" The run would cost {describe(cost)}.")
+        if setup.device.profile.service == "ibm":  # the last job's time limit is rounded up to a second
+            spare = billed(Cost(qpu_seconds=1.0), setup.device.profile.prices)
+    over = budget.exceeded_by(cost)
+    if not over and (tight := budget.exceeded_by(cost + spare)):
+        over = f"with the spare second that IBM's time limits need, {tight}"
+    if not over:
         return
     advice, changes, fields = "Raise the budget.", {}, setup.job.document()
     for field, value in _savings(setup):
@@ -25,7 +36,7 @@ def check_affordable(setup: Setup) -> None:
         changes[field] = value
         cheaper = total(prepare(Job.parse(fields), setup.data, setup.device, setup.model).cost_parts)
         options = " ".join(f"--set {field}={value}" for field, value in changes.items())
-        if not budget.exceeded_by(cheaper):
+        if not budget.exceeded_by(cheaper + spare):
             advice = f"Raise the budget, or add `{options}`, which costs {describe(cheaper)}."
             break
         advice = f"Raise the budget: even `{options}` costs {describe(cheaper)}."

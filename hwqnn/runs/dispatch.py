@@ -116,9 +116,9 @@ class Dispatcher:
         )
 
 
-def require_budget(device: Device, budget: Budget) -> None:
+def require_budget(device: Device, budget: Budget, quote: str = "") -> None:
     if not budget.is_set:
         raise InputError(
-            f"budget is missing, and {device.name} costs money, so nothing was submitted. See the price "
-            "with `hwqnn predict`, then set budget.usd, budget.qpu_seconds or budget.shots."
+            f"budget is missing, and {device.name} costs money, so nothing was submitted.{quote} "
+            "Set budget.usd, budget.qpu_seconds or budget.shots."
         )

@@ -32,7 +32,7 @@ class CloudDispatch:
         self.budget = budget
         self.detach = detach
         self.attempts = attempts
-        self.jobs = Jobs(journal, service, device.profile.prices)
+        self.jobs = Jobs(journal, service, device)
         self.cancel = CancelWatch(journal)
         self.device = DeviceWatch(journal, service, device.calibration)
         self.rate = RateLimit(journal, device.profile.limits.submissions_per_minute)
@@ -48,13 +48,15 @@ class CloudDispatch:
             jobs.poll(everything=self.detach)
             while jobs.ended:
                 plan.record(*jobs.ended.pop(0))
-            if intents := plan.intents(jobs.open.values()):
-                try:
-                    self._send(plan, intents, work)
-                except (Unavailable, Refused) as error:
-                    jobs.errors.append(error)
-            elif not jobs.open:
+            intents = plan.intents(jobs.open.values())
+            if not intents and not jobs.open:
                 return
+            try:
+                self._send_again()
+                if intents and not jobs.errors:
+                    self._send(plan, intents, work)
+            except (Unavailable, Refused) as error:
+                jobs.errors.append(error)
             if jobs.changes > before:
                 faults = idle = 0
             if jobs.errors:
@@ -75,7 +77,7 @@ class CloudDispatch:
     def _send(self, plan: Plan, intents: list[Submission], work: Work) -> None:
         """Send all of the intents if the budget holds them all: half a step is of no use."""
         self.jobs.book_sessions()
-        committed = self.journal.spent() + self.journal.ledger.reserved()
+        committed = self._committed
         wanted = sum((intent.cost for intent in intents), Cost())
         exhausted = plan.exhausted(intents)
         if self.jobs.open and (exhausted or self.budget.exceeded_by(committed + wanted)):
@@ -86,12 +88,24 @@ class CloudDispatch:
             raise exhausted
         self.device.check(work.copies)
         capped = plan.capped(intents, self.budget, committed)
-        queue = capped or intents
+        self._submit(capped or intents, limited=capped is not None)
+
+    def _send_again(self) -> None:
+        """The same token gets the first job back if there was one, which a search may not show yet."""
+        if self.jobs.absent and not self.budget.exceeded_by(self._committed):
+            self._submit(self.jobs.absent, limited=False)
+
+    @property
+    def _committed(self) -> Cost:
+        return self.journal.spent() + self.journal.ledger.reserved()
+
+    def _submit(self, queue: list[Submission], limited: bool) -> None:
         while queue and not self.jobs.errors:
             self.cancel.check()
             count = self.rate.take(min(len(queue), 2 * PARALLEL))
-            self.jobs.send(queue[:count], limited=capped is not None)
-            self.jobs.search()
+            self.jobs.send(queue[:count], limited)
+            if not self.jobs.service.idempotent:
+                self.jobs.search()  # to cancel any duplicate at once
             queue = queue[count:]
 
     def _back_off(self, faults: int) -> None:

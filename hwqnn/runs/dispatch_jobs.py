@@ -1,5 +1,6 @@
 """Follows submissions from intent to end, so that none is lost and none is paid for twice."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,10 +11,10 @@ from functools import lru_cache
 from typing import TypeVar
 
 from hwqnn.backends import clock
-from hwqnn.backends.pricing import billed
+from hwqnn.backends.pricing import Tariff, billed
 from hwqnn.backends.protocol import Cost, JobState, Outcome, Refused, Service, Unavailable
-from hwqnn.calibration.profile import Prices
-from hwqnn.errors import HwqnnError
+from hwqnn.calibration.device import Device
+from hwqnn.errors import HwqnnError, InputError
 from hwqnn.records.journal import Journal
 from hwqnn.records.journal_ledger import Submission
 
@@ -29,23 +30,30 @@ CLOCK_SKEW_SECONDS = 3600.0
 class Jobs:
     """The open submissions of a run. Every change reaches the journal before it is acted on."""
 
-    def __init__(self, journal: Journal, service: Service, prices: Prices) -> None:
+    def __init__(self, journal: Journal, service: Service, device: Device) -> None:
+        _check_account(journal, service)
         self.journal = journal
         self.ledger = journal.ledger
         self.service = service
-        self.prices = prices
+        self.prices = device.profile.prices
         self.open = {submission.id: submission for submission in self.ledger.open()}
         self.errors: list[HwqnnError] = []  # from requests that failed, for the caller to weigh and clear
         self.ended: list[tuple[Submission, Outcome]] = []  # likewise
         self.changes = 0  # grows whenever a job is accepted or ends
+        self.absent: list[Submission] = []  # not found by the last search, and safe to send again
         self._searched: set[str] = set()
         self._work = lru_cache(maxsize=1)(journal.work)
+        self._tariff = lru_cache(maxsize=1)(lambda key: Tariff(device, self._work(key).copies))
         self._pool = ThreadPoolExecutor(PARALLEL)
         journal.store.survive_power_loss(True)
 
     @property
     def unknown(self) -> list[Submission]:
         return [submission for submission in self.open.values() if submission.job_id is None]
+
+    @property
+    def known(self) -> list[Submission]:
+        return [submission for submission in self.open.values() if submission.job_id is not None]
 
     @property
     def settled(self) -> bool:
@@ -68,14 +76,16 @@ class Jobs:
     def search(self) -> None:
         """Find the jobs behind intents of unknown fate, and any duplicates."""
         wanted = [s for s in self.open.values() if s.job_id is None or self._may_have_duplicates(s)]
-        began = clock.now()
+        began, self.absent = clock.now(), []
         for submission, job_ids in self._each(self._find, wanted):
             waited = began - submission.sent >= SEARCH_DELAY_SECONDS
-            if job_ids:
-                self._adopt(submission, job_ids)
-            elif submission.job_id is None and (waited or self.service.idempotent):
+            if found := self._unclaimed(submission, job_ids):
+                self._adopt(submission, found)
+            elif submission.job_id is None and waited:
                 self.ledger.forget(submission)
                 del self.open[submission.id]
+            elif submission.job_id is None and self.service.idempotent:
+                self.absent.append(submission)
             # The client returns the id of its last try, so a listing that has it has the earlier ones.
             if submission.job_id is not None and (waited or submission.job_id in job_ids):
                 self._searched.add(submission.token)
@@ -83,14 +93,15 @@ class Jobs:
 
     def poll(self, everything: bool = False) -> None:
         """Collect jobs that have ended. Queues run in order, so stop at a group in which none has."""
-        waiting = [submission for submission in self.open.values() if submission.job_id is not None]
+        waiting = self.known
         for start in range(0, len(waiting), 4 * PARALLEL):
             group = waiting[start : start + 4 * PARALLEL]
             if not self._collect(group) and not everything:
                 return
 
-    def cancel(self, submissions: Sequence[Submission]) -> None:
-        self._each(lambda submission: self.service.cancel(submission.job_id or ""), submissions)
+    def cancel(self, submissions: Sequence[Submission]) -> list[Submission]:
+        """Those for which the service took the request. Only `poll` tells whether they stopped."""
+        return [asked for asked, _ in self._each(lambda s: self.service.cancel(s.job_id or ""), submissions)]
 
     def book_sessions(self, close: bool = False) -> None:
         """Book the wall-clock time of sessions, which runs on between jobs."""
@@ -124,6 +135,9 @@ class Jobs:
 
     def _end(self, submission: Submission, state: JobState, outcome: Outcome) -> None:
         usage = billed(outcome.usage, self.prices)
+        if not usage.qpu_seconds and self.prices.usd_per_shot:
+            # Where shots are billed no time is reported, and a budget of seconds must still bind.
+            usage = replace(usage, qpu_seconds=self._tariff(submission.key).seconds(usage))
         whole = outcome.counts is not None and outcome.counts.shots.all()
         failure = "" if whole else outcome.failure or f"the job ended as {state}, without all of its counts"
         ended = self.ledger.save(
@@ -148,18 +162,21 @@ class Jobs:
 
     def _adopt(self, submission: Submission, job_ids: list[str]) -> None:
         """Keep the oldest job, which is the furthest ahead in the queue."""
-        known = {s.job_id for s in self.ledger.under(submission.token) if s.id != submission.id}
-        ours = [job_id for job_id in dict.fromkeys([*job_ids, submission.job_id]) if job_id]
-        ours = [job_id for job_id in ours if job_id not in known]
-        if ours and ours != [submission.job_id]:
+        oldest, *others = [job_id for job_id in dict.fromkeys([*job_ids, submission.job_id]) if job_id]
+        if others or oldest != submission.job_id:
             with self.journal.store.transaction():
-                self._add_duplicates(self._save(replace(submission, job_id=ours[0])), ours[1:])
+                self._add_duplicates(self._save(replace(submission, job_id=oldest)), others)
 
     def _add_duplicates(self, submission: Submission, job_ids: list[str]) -> None:
-        known = {s.job_id for s in self.ledger.under(submission.token)} if job_ids else set()
-        for job_id in job_ids:
-            if job_id not in known:
+        for job_id in self._unclaimed(submission, job_ids):
+            if job_id != submission.job_id:
                 self._save(replace(submission, id=None, job_id=job_id, duplicate=True))
+
+    def _unclaimed(self, submission: Submission, job_ids: list[str]) -> list[str]:
+        """The jobs that no other line of the ledger accounts for."""
+        others = self.ledger.under(submission.token) if job_ids else []
+        claimed = {other.job_id for other in others if other.id != submission.id}
+        return [job_id for job_id in dict.fromkeys(job_ids) if job_id not in claimed]
 
     def _save(self, submission: Submission) -> Submission:
         submission = self.ledger.save(submission)
@@ -180,3 +197,17 @@ class Jobs:
 
         answers = (self._pool.map if len(submissions) > 1 else map)(attempt, submissions)
         return [answer for answer in answers if answer]
+
+
+def _check_account(journal: Journal, service: Service) -> None:
+    """Another account would not see this run's jobs, and would pay for them again, at its own prices."""
+    if not (account := getattr(service, "account", None)):
+        return
+    this = {"sha256": hashlib.sha256(account.encode()).hexdigest()}
+    if not (earlier := journal.notes("account")):
+        journal.note("account", this)
+    elif earlier != [this]:
+        raise InputError(
+            "This run was started with another account or instance. "
+            "Switch back to it (cloud.account, cloud.instance or the vendor's variables), or start a new run."
+        )

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hwqnn.backends.budget import Budget
-from hwqnn.backends.cloud import connect, is_cloud
+from hwqnn.backends.cloud import connect_patiently, is_cloud
 from hwqnn.backends.offline import OfflineDevice
 from hwqnn.backends.protocol import Service, Simulator
 from hwqnn.calibration.device import Device
@@ -21,7 +21,7 @@ from hwqnn.records.record import VERSION
 from hwqnn.records.result import Probe, RunRecord
 from hwqnn.runs.compare import compare
 from hwqnn.runs.consent import check_affordable, describe
-from hwqnn.runs.dispatch import Dispatcher, require_budget
+from hwqnn.runs.dispatch import Dispatcher
 from hwqnn.runs.forecast import forecast
 from hwqnn.runs.identity import fingerprint
 from hwqnn.runs.predict import predict
@@ -48,8 +48,7 @@ def run_job(
 
     Raises `RunStopped` when it stops early with nothing lost: detached, at the budget, or paused.
     """
-    if detach and not is_cloud(job.device):
-        raise InputError(f"--detach leaves a job in a cloud queue, and {job.device} runs here. Remove it.")
+    _check_detach(job, detach)
     run = RunFolder(folder)
     with run.owned():
         identity = fingerprint(job, dataset)
@@ -65,13 +64,12 @@ def run_job(
                 )
             return _continue(run, detach, on_step)
         setup = prepare(job, dataset, device, model)
-        if is_cloud(job.device):
-            require_budget(setup.device, job.budget)
         check_affordable(setup)
         backend = open_backend(setup)
         prediction = predict(setup)
         save_setup(run, setup)
         run.write(PREDICTION, prediction.document())
+        run.journal().close()
         run.save_job(job, identity)
         would = "On the real device it would cost" if prediction.simulated else "It will cost"
         log.info("Stored the prediction in %s. %s %s.", run.path, would, describe(prediction.cost))
@@ -83,6 +81,7 @@ def resume_run(
 ) -> RunRecord:
     """Collect what is waiting and carry on, under a new `budget` if one is given."""
     run = RunFolder.existing(folder)
+    _check_detach(run.job(), detach)
     with run.owned():
         if budget is not None and not run.has(RESULT):
             run.save_job(run.job().model_copy(update={"budget": budget}), run.fingerprint())
@@ -92,7 +91,7 @@ def resume_run(
 def open_backend(setup: Setup) -> Simulator | Service:
     job = setup.job
     if is_cloud(job.device):
-        return connect(job.device, job.cloud)[1]
+        return connect_patiently(job.device, job.cloud)[1]
     simulator = "twin" if setup.plan.shots is None else job.simulator
     return OfflineDevice(setup.chip.best, simulator, job.seed, job.mismatch)
 
@@ -103,6 +102,11 @@ def write_report(run: RunFolder) -> Path:
 
     run.write(REPORT, run_page(run.result(), run.job(), run.calibration()))
     return run.path / REPORT
+
+
+def _check_detach(job: Job, detach: bool) -> None:
+    if detach and not is_cloud(job.device):
+        raise InputError(f"--detach leaves a job in a cloud queue, and {job.device} runs here. Remove it.")
 
 
 def _continue(
@@ -125,6 +129,7 @@ def _train(
 ) -> RunRecord:
     job, prediction = setup.job, run.prediction()
     with run.journal() as journal:
+        journal.note("started", {"stops": len(journal.notes("stopped"))})
         with Dispatcher(journal, setup.device, backend, job.budget, detach, job.cloud.attempts) as dispatcher:
             training = DeviceTraining(setup, journal, dispatcher.measure)
             try:
