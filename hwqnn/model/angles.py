@@ -1,18 +1,21 @@
 """The classical map from weights and inputs to gate angles, and its chain rule."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit import Parameter, ParameterExpression
 
 from hwqnn.arrays import Floats, Ints
+from hwqnn.errors import InputError
 
 
 class _Curved(NamedTuple):
     """An angle that is not affine, as functions of the parameters in `columns`."""
 
     slot: int
+    text: str
     columns: list[int]
     value: Callable[..., Floats]
     slopes: list[Callable[..., Floats]]
@@ -38,7 +41,9 @@ class AngleMap:
             columns = [column[parameter] for parameter in parameters]
             slopes = _constant_slopes(expression, parameters)
             if slopes is None:
-                self._curved.append(_Curved(slot, columns, *_vectorize(expression, parameters)))
+                self._curved.append(
+                    _Curved(slot, str(expression), columns, *_vectorize(expression, parameters))
+                )
             else:
                 self._linear[slot, columns] = slopes
                 self._constant[slot] = float(expression.bind(dict.fromkeys(parameters, 0.0)))
@@ -57,11 +62,16 @@ class AngleMap:
         sizes = np.abs(self._linear[:, : self._weights])
         return bool((self.uses_weight.sum(axis=0) <= 1).all() and np.allclose(sizes, self.uses_weight))
 
+    def plain_inputs(self, uploads: int) -> bool:
+        """Whether each input turns at most `uploads` rotations, each with coefficient ±1."""
+        sizes = np.abs(self._linear[:, self._weights :])
+        return bool((self.uses_input.sum(axis=0) <= uploads).all() and np.allclose(sizes, self.uses_input))
+
     def __call__(self, weights: Floats, rows: Floats) -> Floats:
         from_weights = weights @ self._linear[:, : self._weights].T + self._constant
         angles = from_weights[..., None, :] + rows @ self._linear[:, self._weights :].T
         for curved in self._curved:
-            angles[..., curved.slot] = curved.value(*self._arguments(curved, weights, rows))
+            angles[..., curved.slot] = _finite(curved, curved.value, self._arguments(curved, weights, rows))
         return angles
 
     def to_weights(self, slopes: Floats, weights: Floats, rows: Floats, power: int = 1) -> Floats:
@@ -79,13 +89,24 @@ class AngleMap:
             arguments = self._arguments(curved, weights, rows)
             for column, slope in zip(curved.columns, curved.slopes, strict=True):
                 if column in wanted:
-                    factor = np.asarray(slope(*arguments))[..., None] ** power
+                    factor = _finite(curved, slope, arguments)[..., None] ** power
                     chained[..., column - wanted.start] += slopes[..., curved.slot] * factor
         return chained
 
     def _arguments(self, curved: _Curved, weights: Floats, rows: Floats) -> list[Floats]:
         count = self._weights
         return [weights[..., c, None] if c < count else rows[..., c - count] for c in curved.columns]
+
+
+def _finite(curved: _Curved, function: Callable[..., Floats], arguments: list[Floats]) -> Floats:
+    with np.errstate(all="ignore"):
+        values = np.asarray(function(*arguments))
+    if not np.isfinite(values).all():
+        raise InputError(
+            f"The angle {curved.text:.80}, or its slope, is not finite for some row or weight. "
+            "Scale the features into its domain."
+        )
+    return values
 
 
 def _constant_slopes(expression: ParameterExpression, parameters: list[Parameter]) -> list[float] | None:
@@ -108,5 +129,12 @@ def _vectorize(
     )
     symbols = [sympy.Symbol(name, real=True) for name in names]
     formula = renamed.sympify().subs({sympy.Symbol(symbol.name): symbol for symbol in symbols})
-    slopes = [sympy.lambdify(symbols, formula.diff(symbol), "numpy") for symbol in symbols]
-    return sympy.lambdify(symbols, formula, "numpy"), slopes
+    return _lambdify(formula, tuple(symbols))
+
+
+@lru_cache(maxsize=256)  # most of a model's angles share one formula
+def _lambdify(formula: Any, symbols: tuple) -> tuple[Callable[..., Floats], list[Callable[..., Floats]]]:
+    import sympy
+
+    slopes = [formula.diff(symbol).replace(sympy.DiracDelta, lambda *_: sympy.S.Zero) for symbol in symbols]
+    return sympy.lambdify(symbols, formula, "numpy"), [sympy.lambdify(symbols, s, "numpy") for s in slopes]

@@ -11,13 +11,12 @@ from hwqnn.model.model import Model
 from hwqnn.model.transforms import Amplitudes, Bits, Projection, Transform
 
 DEFAULT_QUBITS = 4
-BIT_THRESHOLD = 0.0
 
 
 def build_model(
     encoding: str, ansatz: str, qubits: int | None, layers: int, features: int, readouts: int, scaled: bool
 ) -> Model:
-    check_size(features, 0)
+    check_size(features)
     qubits = _qubits(encoding, qubits, features, readouts)
     upload: Encoding = encodings.angle
     transform: Transform | None = None
@@ -30,7 +29,7 @@ def build_model(
         transform = Amplitudes(features)
         upload, inputs = encodings.amplitude, 2**transform.qubits - 1
     elif encoding == "basis":
-        transform = Bits(features, BIT_THRESHOLD)
+        transform = Bits(features)
     elif encoding == "projection":
         transform, inputs = _random_projection(features, qubits), qubits
     built = stack(qubits, layers, inputs, upload, ANSATZE[ansatz], encoding == "reuploading", scaled)

@@ -30,8 +30,7 @@ def stack(
     """With `reupload`, `layers` uploads between trainable blocks; without, one upload and `layers` blocks."""
     if min(qubits, layers, inputs) < 1:
         raise InputError(f"qubits, layers and features are {qubits}, {layers}, {inputs}; each must be ≥ 1.")
-    if qubits > MAX_QUBITS:
-        raise InputError(f"The model needs {qubits:,} qubits; the limit is {MAX_QUBITS}. Use fewer features.")
+    check_size(qubits=qubits)
     uploads, blocks = (layers, layers + 1) if reupload else (1, layers)
     block_weights, block_gates = _block_size(qubits, ansatz)
     scale_count = inputs * uploads if scaled else 0
@@ -48,8 +47,9 @@ def stack(
     return Stack(circuit, tuple(features), (*turns, *scales), uploads, scale_weights)
 
 
-def check_size(parameters: int, gates: int) -> None:
+def check_size(parameters: int = 0, gates: int = 0, qubits: int = 0) -> None:
     for count, limit, what in (
+        (qubits, MAX_QUBITS, "qubits"),
         (parameters, MAX_PARAMETERS, "inputs and weights"),
         (gates, MAX_GATES, "gates"),
     ):

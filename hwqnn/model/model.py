@@ -1,5 +1,6 @@
 """A quantum neural network: a circuit, its inputs and weights, and the qubits that are read."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,7 +37,7 @@ class Model:
 
     def __post_init__(self) -> None:
         named = [*self.input_parameters, *self.weight_parameters]
-        check_size(len(named), len(self.circuit.data))
+        check_size(len(named), len(self.circuit.data), self.qubits)
         if len(set(named)) < len(named):
             raise InputError("A parameter is listed twice among the inputs and weights. List each once.")
         if unnamed := set(self.circuit.parameters) - set(named):
@@ -63,13 +64,13 @@ class Model:
     ) -> "Model":
         """Any unitary circuit; weights may be shared, controlled, or inside expressions."""
         inputs = tuple(inputs)
-        uses = [
+        uses = Counter(
             parameter
             for instruction in circuit.data
             for angle in instruction.params
             for parameter in getattr(angle, "parameters", ())
-        ]
-        uploads = max([1, *map(uses.count, inputs)])
+        )
+        uploads = max([1, *(uses[parameter] for parameter in inputs)])
         return cls(circuit.copy(), inputs, tuple(weights), tuple(readout), uploads)
 
     @classmethod

@@ -15,7 +15,7 @@ from hwqnn.model.model import Model
 from hwqnn.model.transforms import Amplitudes, Bits, Projection
 
 VERSION = 1
-_TRANSFORMS = {kind.__name__.lower(): kind for kind in (Amplitudes, Bits, Projection)}
+_TRANSFORMS: dict[str, Any] = {kind.__name__.lower(): kind for kind in (Amplitudes, Bits, Projection)}
 
 
 def to_document(model: Model) -> dict[str, Any]:

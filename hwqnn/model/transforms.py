@@ -33,13 +33,12 @@ class Amplitudes:
 
 @dataclass(frozen=True)
 class Bits:
-    """π for a feature above the threshold and 0 otherwise, so that RY prepares a basis state."""
+    """π for a positive feature and 0 otherwise, so that RY prepares a basis state."""
 
     features: int
-    threshold: float
 
     def __call__(self, rows: Floats) -> Floats:
-        return np.pi * (rows > self.threshold)
+        return np.where(rows > 0, np.pi, 0.0)
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,14 @@ class Settings(Record):
     copies: int
 
 
+class Stability(Record):
+    """The most that any row's loss moves when one training row is replaced, over several replacements."""
+
+    mean: float
+    largest: float
+    replacements: int
+
+
 class Prediction(Record):
     version: int = VERSION
     device: str
@@ -72,6 +80,7 @@ class Prediction(Record):
     patches: list[Patch]
     error_sources: dict[str, float]  # shares of −ln(1 − p̃) on the best copy
     bounds: dict[str, BoundPair]
+    measured_stability: Stability | None = None  # on the twin
     forecast: Forecast | None
     cost: Cost
     cost_parts: dict[str, Cost]

@@ -6,6 +6,7 @@ from hwqnn.backends.protocol import Cost
 from hwqnn.records.prediction import Prediction
 from hwqnn.records.result import RunRecord
 from hwqnn.report import words
+from hwqnn.report.bounds_text import bound_lines
 
 _Line = tuple[str, str]
 
@@ -18,7 +19,7 @@ def prediction_summary(prediction: Prediction) -> str:
             f"about {words.duration(prediction.wall_clock_seconds)} on the real device, with queues",
         ),
     ]
-    sections = [[*_overview(prediction), *_forecast(prediction), *cost], list(_bounds(prediction))]
+    sections = [[*_overview(prediction), *_forecast(prediction), *cost], list(bound_lines(prediction))]
     return "\n\n".join([*map(_aligned, sections), *(f"Note: {note}" for note in prediction.notes)])
 
 
@@ -51,15 +52,6 @@ def _forecast(prediction: Prediction) -> Iterator[_Line]:
             )
             label = name.replace("_", " ").capitalize().replace("accuracy", words.score_name(prediction))
             yield label, f"{mid} forecast (90% band {low} to {high}; {worse} with errors doubled)"
-
-
-def _bounds(prediction: Prediction) -> Iterator[_Line]:
-    for pair in prediction.bounds.values():
-        both = (("published", pair.published), ("tightened", pair.tightened))
-        yield (
-            pair.title,
-            "; ".join(f"{kind} {bound.text} ({words.standing(bound)})" for kind, bound in both if bound),
-        )
 
 
 def _cost(cost: Cost) -> str:

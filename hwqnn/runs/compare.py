@@ -10,7 +10,7 @@ from hwqnn.records.prediction import Forecast, Prediction
 from hwqnn.records.record import Interval
 from hwqnn.records.result import Comparison, Observed, Probe, RunRecord
 from hwqnn.runs import audit
-from hwqnn.runs.bounds import observed_bounds
+from hwqnn.runs.bounds import certified_bounds, observed_bounds
 from hwqnn.runs.noise_fit import NoiseFit, fit_noise
 from hwqnn.runs.setup import Setup
 from hwqnn.runs.training import journalled_probes
@@ -49,7 +49,7 @@ def compare(
         mitigation=audit.mitigation_effect(sums, setup.job.execution.mitigation),
     )
     record = RunRecord(
-        **dict(prediction),
+        **dict(prediction, bounds=prediction.bounds | certified_bounds(setup, steps)),
         spent=journal.spent(),
         observed=observed,
         comparison=comparison,

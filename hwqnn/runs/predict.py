@@ -5,6 +5,7 @@ from hwqnn.runs.bounds import job_bounds
 from hwqnn.runs.forecast import ensemble_size, forecast
 from hwqnn.runs.quote import total
 from hwqnn.runs.setup import Setup
+from hwqnn.runs.stability import affordable_stability
 from hwqnn.training.mitigation import folds_of
 from hwqnn.twin.sources import error_sources
 
@@ -30,6 +31,7 @@ def predict(setup: Setup) -> Prediction:
         ],
         error_sources=error_sources(chip.best),
         bounds=job_bounds(setup),
+        measured_stability=affordable_stability(setup),
         forecast=expected,
         cost=cost,
         cost_parts=setup.cost_parts,

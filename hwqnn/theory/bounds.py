@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hwqnn.theory import assumptions, generalization, optimization
+from hwqnn.theory import assumptions, generalization, gradient, optimization, privacy, queries
 from hwqnn.theory.bound import Bound, BoundPair
 from hwqnn.theory.setting import Setting
 
 __all__ = ["Bound", "BoundPair", "Setting", "evaluate"]
 
 _Formula = Callable[[Setting], Bound]
+_NO_GUARANTEE = (
+    "It assumes truly depolarizing noise, leaves labels unprotected, and is no guarantee on a device."
+)
 
 
 class _Entry(NamedTuple):
@@ -18,6 +21,7 @@ class _Entry(NamedTuple):
     published: _Formula | None
     tightened: _Formula | None
     trivial: Callable[[Setting], float] | None = None
+    any_noise: bool = False  # whether the tightened bound, at p̃ = 0, holds under any steady noise
 
 
 _ENTRIES = {
@@ -28,6 +32,7 @@ _ENTRIES = {
         optimization.published_r1,
         optimization.tightened_r1,
         optimization.trivial_r1,
+        any_noise=True,
     ),
     "utility_r2": _Entry(
         "Excess risk R₂",
@@ -43,6 +48,84 @@ _ENTRIES = {
         generalization.published_gap,
         generalization.tightened_gap,
         lambda _: generalization.TRIVIAL_GAP,
+        any_noise=True,
+    ),
+    "stability": _Entry(
+        "Stability β",
+        "Replacing one training row moves the loss on any row by at most this, on average.",
+        generalization.published_stability,
+        generalization.tightened_gap,
+        lambda _: generalization.TRIVIAL_GAP,
+        any_noise=True,
+    ),
+    "stability_index": _Entry(
+        "Stability index",
+        "ηd(1 − p)ᵈ, which Zhu wants below 1. It is a rule of thumb, and bounds nothing.",
+        generalization.stability_index,
+        None,
+    ),
+    "learning_rate": _Entry(
+        "Suggested learning rate",
+        "For plain gradient descent: as published, where the stability index reaches 1; "
+        "as tightened, 1/S̃, up to which a step is sure to descend.",
+        generalization.published_learning_rate,
+        generalization.tightened_learning_rate,
+        any_noise=True,
+    ),
+    "loss_floor": _Entry(
+        "Loss floor",
+        "Under global depolarizing noise the loss stays at or above this.",
+        None,
+        optimization.tightened_floor,
+        any_noise=True,
+    ),
+    "gradient_bias": _Entry(
+        "Gradient bias",
+        "The mean of each entry is within this of (1 − p̃)² times the noiseless one. "
+        "The tightened bound leaves out the penalty, which is computed exactly.",
+        gradient.published_bias,
+        gradient.tightened_bias,
+        lambda _: 1.0,
+    ),
+    "gradient_variance": _Entry(
+        "Gradient variance",
+        "The variance of one step's gradient, summed over the weights, is at most this.",
+        gradient.published_variance,
+        gradient.tightened_variance,
+        lambda setting: setting.weights,
+        any_noise=True,
+    ),
+    "general_channel_r1": _Entry(
+        "R₁, general channel",
+        "R₁ under the wider noise of Du's Appendix I. The tightened bound holds under any steady noise.",
+        optimization.general_r1,
+        optimization.tightened_general_r1,
+        optimization.trivial_r1,
+    ),
+    "general_channel_r2": _Entry(
+        "R₂, general channel",
+        "R₂ under the wider noise of Du's Appendix I.",
+        optimization.general_r2,
+        None,
+        optimization.trivial_r2,
+    ),
+    "privacy_circuit": _Entry(
+        "Privacy ε, one circuit (theory only)",
+        f"How much one circuit's shots can reveal of a row's features. {_NO_GUARANTEE}",
+        privacy.published_circuit,
+        privacy.tightened_circuit,
+    ),
+    "privacy_run": _Entry(
+        "Privacy ε, whole run (theory only)",
+        f"How much the trained weights can reveal of a row's features. {_NO_GUARANTEE}",
+        privacy.published_run,
+        privacy.tightened_run,
+    ),
+    "query_shots": _Entry(
+        "Shots for a statistical query",
+        "This many shots give one qubit's probability within τ, except with probability δ.",
+        queries.published_query,
+        queries.tightened_query,
     ),
 }
 
@@ -53,7 +136,7 @@ def evaluate(setting: Setting) -> dict[str, BoundPair]:
 
 def _pair(entry: _Entry, setting: Setting) -> BoundPair:
     estimate = None
-    if entry.tightened and not setting.depolarizing:
+    if entry.tightened and entry.any_noise and not setting.depolarizing:
         fitted = entry.tightened(setting.with_fitted_rate())
         unmet = (*assumptions.depolarizing(setting), *fitted.unmet)
         estimate = fitted.model_copy(update={"applies": False, "unmet": unmet})

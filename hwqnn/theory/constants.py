@@ -14,7 +14,8 @@ def smoothness(weights: int, rate: float = 0.0, l2: float = 0.0) -> float:
 
 def safe_learning_rate(weights: int, rate: float = 0.0, l2: float = 0.0) -> float:
     """1/S̃. Pass a rate only if the noise is exactly global depolarizing. A flat objective takes any η."""
-    return 1 / (smoothness(weights, rate, l2) or 1.0)
+    smooth = smoothness(weights, rate, l2)
+    return 1 / smooth if smooth > 1e-100 else 1.0
 
 
 def learning_rate(setting: Setting) -> float:

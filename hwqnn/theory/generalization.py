@@ -6,6 +6,7 @@ For the square loss on [0, 1], Zhu's constants are C₁ = C₂ = 2 and M = ‖M�
 from math import exp, expm1, inf, log, log1p, pi, sqrt
 
 from hwqnn.theory import assumptions, constants
+from hwqnn.theory.assumptions import unless
 from hwqnn.theory.bound import Bound, log_of, log_sum
 from hwqnn.theory.setting import Setting
 
@@ -39,8 +40,8 @@ def stability_index(setting: Setting) -> Bound:
 def published_learning_rate(setting: Setting) -> Bound:
     """The η at which the stability index reaches 1."""
     damped = _damped_weights(setting)
-    noise = assumptions.depolarizing(setting)
-    return Bound.of(1 / damped if damped else inf, None, noise, "no weight affects the output")
+    unmet = assumptions.plain_descent(setting) + assumptions.depolarizing(setting)
+    return Bound.of(1 / damped if damped else inf, None, unmet, "no weight affects the output")
 
 
 def tightened_learning_rate(setting: Setting) -> Bound:
@@ -75,9 +76,7 @@ def _zhu_unmet(setting: Setting) -> list[str]:
         *assumptions.stable_training(setting),
         *assumptions.depolarizing(setting),
         *assumptions.one_readout(setting),
-        *assumptions.broken(
-            (setting.batches == 1, f"A step averages {setting.batches} rows, not one."),
-            (setting.l2 == 0, "The objective has a penalty."),
-            (setting.plain_inputs, "Features do not enter as the angles of single rotations."),
-        ),
+        *unless(setting.batches == 1, f"A step averages {setting.batches} rows, not one."),
+        *unless(setting.l2 == 0, "The objective has a penalty."),
+        *unless(setting.plain_inputs, "Features do not enter as the angles of single rotations."),
     ]

@@ -59,14 +59,12 @@ def tightened_bias(setting: Setting) -> Bound:
 
 def published_variance(setting: Setting) -> Bound:
     """(6dK + 8d)/(BK²), from the proof of Theorem 7."""
-    unmet = _theorem_unmet(setting) + assumptions.full_batch(setting) + assumptions.fixed_shots(setting)
+    unmet = _theorem_unmet(setting) + assumptions.full_batch(setting)
     return Bound.of(shot_term(setting, 6, 8), setting.weights, unmet)
 
 
 def tightened_variance(setting: Setting) -> Bound:
-    unmet = (
-        assumptions.shift_rule(setting) + assumptions.steady_noise(setting) + assumptions.fixed_shots(setting)
-    )
+    unmet = assumptions.shift_rule(setting) + assumptions.steady_noise(setting)
     return Bound.of(constants.step_variance(setting), setting.weights, unmet)
 
 

@@ -7,6 +7,7 @@ from math import exp, inf, isclose, pi
 from typing import NamedTuple
 
 from hwqnn.theory import assumptions, constants
+from hwqnn.theory.assumptions import unless
 from hwqnn.theory.bound import Bound
 from hwqnn.theory.setting import Setting
 
@@ -48,24 +49,24 @@ def published_r1(setting: Setting) -> Bound:
     du = _Du.of(setting)
     bias = du.lost * (2 * du.lipschitz + du.d) * (1 + 10 * du.l2) ** 2
     unmet = _du_unmet(setting) + assumptions.depolarizing(setting)
-    return _r1(setting, 1 + 90 * du.l2 * du.d, bias + _shot_term(setting, 6, 8), unmet)
+    return _r1(setting, 1 + 90 * du.l2 * du.d, bias + shot_term(setting, 6, 8), unmet)
 
 
 def general_r1(setting: Setting) -> Bound:
     du = _Du.of(setting)
-    rest = du.general_bias + _shot_term(setting, 12, 18)
+    rest = du.general_bias + shot_term(setting, 12, 18)
     return _r1(setting, 1 + 9 * du.l2 * du.d, rest, _du_unmet(setting) + _general_channel(setting))
 
 
 def published_r2(setting: Setting) -> Bound:
     du = _Du.of(setting)
-    each_step = du.lost * (du.lipschitz + 2 * du.d) * (1 + 10 * du.l2) ** 2 + _shot_term(setting, 6, 8)
+    each_step = du.lost * (du.lipschitz + 2 * du.d) * (1 + 10 * du.l2) ** 2 + shot_term(setting, 6, 8)
     return _r2(setting, 1 + 90 * du.l2 * du.d, each_step, assumptions.depolarizing(setting))
 
 
 def general_r2(setting: Setting) -> Bound:
     du = _Du.of(setting)
-    each_step = du.general_bias + _shot_term(setting, 12, 18)
+    each_step = du.general_bias + shot_term(setting, 12, 18)
     return _r2(setting, 15 * du.l2 * du.d, each_step, _general_channel(setting))
 
 
@@ -78,11 +79,15 @@ def tightened_r1(setting: Setting) -> Bound:
         start = (1 - rate / 2) ** 2 + setting.l2 * pi**2 * setting.weights / 2
     drop = max(0.0, start - constants.loss_floor(setting))
     noise = eta * constants.smoothness(setting.weights, rate, setting.l2) * constants.step_variance(setting)
-    unmet = assumptions.plain_descent(setting) + assumptions.fixed_steps(setting)
+    unmet = assumptions.plain_descent(setting)
     if setting.optimizer == "sgd" and eta > safe * (1 + 1e-9):
         unmet.append(f"The learning rate {eta:.3g} is above 1/S̃ = {safe:.3g}.")
     value = 2 * drop / (eta * setting.steps) + noise if setting.steps else inf
     return Bound.of(value, trivial_r1(setting), unmet, "no step is taken")
+
+
+def tightened_general_r1(setting: Setting) -> Bound:
+    return tightened_r1(setting.model_copy(update={"depolarizing": False}))
 
 
 def tightened_floor(setting: Setting) -> Bound:
@@ -100,19 +105,19 @@ def _r1(setting: Setting, drop: float, rest: float, unmet: list[str]) -> Bound:
 
 def _r2(setting: Setting, drop: float, each_step: float, noise: list[str]) -> Bound:
     du = _Du.of(setting)
-    convex = assumptions.broken((du.l2 > 1 / pi, f"The penalty λ = {du.l2:.3g} is not above 1/π."))
+    convex = unless(du.l2 > 1 / pi, f"The penalty λ = {du.l2:.3g} is not above 1/π.")
     value = drop * du.decay + setting.steps * each_step / (2 * du.smooth)
     return Bound.of(value, trivial_r2(setting), convex + _du_unmet(setting) + noise)
 
 
-def _shot_term(setting: Setting, first: int, second: int) -> float:
+def shot_term(setting: Setting, first: int, second: int) -> float:
     """(first·dK + second·d)/(BK²)."""
     return setting.weights * setting.per_shot * (first + second * setting.per_shot) / setting.batches
 
 
 def _general_channel(setting: Setting) -> list[str]:
     sentence = "The device's noise is not known to be a global mixture of the form of equation 70."
-    return assumptions.broken((setting.depolarizing, sentence))
+    return unless(setting.depolarizing, sentence)
 
 
 def _du_unmet(setting: Setting) -> list[str]:
@@ -121,11 +126,9 @@ def _du_unmet(setting: Setting) -> list[str]:
     return [
         *assumptions.plain_descent(setting),
         *assumptions.one_readout(setting),
-        *assumptions.fixed_steps(setting),
-        *assumptions.broken(
-            (setting.full_batch, f"A step sees {setting.batches} of the {setting.samples} rows, not all."),
-            (isclose(eta, wanted, rel_tol=0.01), f"The learning rate is {eta:.3g}, not 1/S = {wanted:.3g}."),
-            # Without a penalty the objective is periodic, and the box loses nothing.
-            (setting.l2 == 0, "The weights are not held within [π, 3π]."),
+        *assumptions.full_batch(setting),
+        *unless(
+            isclose(eta, wanted, rel_tol=0.01), f"The learning rate is {eta:.3g}, not 1/S = {wanted:.3g}."
         ),
+        *assumptions.boxed_weights(setting),
     ]

@@ -17,7 +17,9 @@ class Setting(Spec):
     weights: Annotated[int, Field(ge=0, le=10**15)]
     """d."""
     shots: _Count | None
-    """K, for each circuit. None is exact."""
+    """K, for each circuit. None is exact. If they vary from step to step, the fewest."""
+    most_shots: _Count | None = None
+    """If they vary, the most, which privacy must allow for."""
     batches: _Count
     """B, the rows averaged in one step. Fewer than `samples` are drawn afresh at each step."""
     steps: Annotated[int, Field(ge=0, le=10**15)]
@@ -42,6 +44,8 @@ class Setting(Spec):
     """ν, the query's true value."""
     initial_loss: _Size | None = None
     """𝓛̃(θ₀), penalty included. None is the largest that weights within ±π can give."""
+    circuits_per_row: _Count | None = None
+    """In one step. None is 2d + 1."""
 
     depolarizing: bool = True
     """Whether the noise is exactly global depolarizing. If not, `rate` is a fit."""
@@ -50,7 +54,7 @@ class Setting(Spec):
     gradient: Literal["parameter-shift", "spsa"] = "parameter-shift"
     copies: _Count = 1
     mitigation: tuple[str, ...] = ()
-    readouts: _Count = 1
+    readouts: Annotated[int, Field(ge=1, le=64)] = 1
     plain_weights: bool = True
     """Whether each weight turns one Pauli rotation, with coefficient ±1."""
     plain_inputs: bool = True

@@ -1,0 +1,42 @@
+"""Shots that answer a statistical query within τ, failing with probability at most b (Du, Theorem 3).
+
+ν is the query's true value, and r its value on the maximally mixed state.
+"""
+
+from math import ceil, inf, log
+
+from hwqnn.theory import assumptions
+from hwqnn.theory.bound import Bound
+from hwqnn.theory.gradient import MIXED_OUTPUT
+from hwqnn.theory.setting import Setting
+
+
+def hoeffding_shots(margin: float, failure: float) -> float:
+    """ln(2/b)/(2·margin²), rounded up; infinite if there is no margin."""
+    return ceil((log(2) - log(failure)) / (2 * margin**2)) if margin > 1e-100 else inf
+
+
+def published_shots(tolerance: float, failure: float, rate: float, value: float, mixed: float) -> float:
+    """Equation 69: the margin is τ − p̃ν − r, where the paper drops a factor p̃ on r."""
+    return hoeffding_shots(tolerance - rate * value - mixed, failure)
+
+
+def tightened_shots(tolerance: float, failure: float, rate: float) -> float:
+    """Rescaling undoes the bias, and leaves a margin of τ(1 − p̃)."""
+    return hoeffding_shots(tolerance * (1 - rate), failure)
+
+
+def published_query(setting: Setting) -> Bound:
+    shots = published_shots(setting.tolerance, setting.delta, setting.rate, setting.query_value, MIXED_OUTPUT)
+    least = setting.rate * setting.query_value + MIXED_OUTPUT
+    reason = f"the query is infeasible, since τ = {setting.tolerance:.3g} is not above p̃ν + r = {least:.3g}"
+    return Bound.of(shots, None, _unmet(setting), reason)
+
+
+def tightened_query(setting: Setting) -> Bound:
+    shots = tightened_shots(setting.tolerance, setting.delta, setting.rate)
+    return Bound.of(shots, None, _unmet(setting), "no signal is left within the tolerance")
+
+
+def _unmet(setting: Setting) -> list[str]:
+    return assumptions.depolarizing(setting) + assumptions.no_drift(setting)
