@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hwqnn.arrays import Floats, Ints
+from hwqnn.arrays import Floats
 from hwqnn.data.columns import Column, fit_column, missing_cell
 from hwqnn.data.label_column import LabelColumn, find_label, read_labels, rows_of_classes
 from hwqnn.data.labels import Labels
 from hwqnn.data.preprocessing import Preprocessing, fit_preprocessing
 from hwqnn.data.sources import IMAGE_SOURCES, load_source
 from hwqnn.data.spec import DataSpec
-from hwqnn.data.splits import split_rows, split_sizes
+from hwqnn.data.splits import Parts, split_rows, split_sizes
 from hwqnn.data.table import Table
 from hwqnn.errors import InputError
 
@@ -43,7 +43,58 @@ class Dataset:
         return self.labels.readouts
 
 
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Labelled rows, before any split."""
+
+    table: Table
+    names: list[str]  # the columns to learn from
+    labels: LabelColumn
+    spec: DataSpec
+    notes: tuple[str, ...] = ()
+
+    def split(self, seed: int) -> Parts:
+        return split_rows(self.labels.strata, split_sizes(self.spec, len(self.table)), seed)
+
+    def dataset(self, parts: Parts) -> Dataset:
+        """Fit on the first of `parts`, the training rows, and transform all three."""
+        training = self.table.take(parts[0])
+        columns, notes = self._columns(training)
+        labels = self.labels.fit(parts[0])
+        preprocessing = fit_preprocessing(columns, training, self.spec, labels)
+        train, validation, test = (
+            Split(preprocessing.angles(self.table.take(part)), labels.targets(self.labels.values[part]))
+            for part in parts
+        )
+        if self.spec.train is None and (used := sum(map(len, parts))) < len(self.table):
+            notes.append(
+                f"Used {used:,} of {len(self.table):,} rows; data.train and data.test can raise that."
+            )
+        return Dataset(train, validation, test, preprocessing, labels, (*self.notes, *notes))
+
+    def _columns(self, training: Table) -> tuple[tuple[Column, ...], list[str]]:
+        if self.spec.source in IMAGE_SOURCES:  # an image keeps its blank corners, and so its size
+            return tuple(Column(name=name) for name in self.names), []
+        impute = self.spec.missing == "impute"
+        fitted = {name: fit_column(name, self.table, training, impute) for name in self.names}
+        columns, notes = tuple(column for column in fitted.values() if column), []
+        if not columns:
+            raise InputError(
+                f"No column of {training.origin} but the label varies over its {len(training)} training rows."
+            )
+        if constant := ", ".join(name for name, column in fitted.items() if not column):
+            notes.append(f"Left out, as empty or constant over the training rows: {constant:.300}.")
+        if counts := ", ".join(f"{c.name} ({len(c.categories)})" for c in columns if c.categories):
+            notes.append(f"Read as categories: {counts:.300}.")
+        return columns, notes
+
+
 def load_dataset(spec: DataSpec, seed: int) -> Dataset:
+    samples = load_samples(spec)
+    return samples.dataset(samples.split(seed))
+
+
+def load_samples(spec: DataSpec) -> Samples:
     table, spec = load_source(spec)
     label = find_label(table, spec.label)
     declared = tuple(table.find(name, "data.categorical") for name in spec.categorical)
@@ -53,12 +104,7 @@ def load_dataset(spec: DataSpec, seed: int) -> Dataset:
     if spec.classes:
         table = table.take(rows_of_classes(table, label, spec.classes))
     table, notes = treat_missing(table, names, label, spec.missing)
-    sizes = split_sizes(spec, len(table))
-    labels = read_labels(table, label, spec)
-    if spec.train is None and sum(sizes) < len(table):
-        notes.append(f"Used {sum(sizes):,} of {len(table):,} rows; data.train and data.test can raise that.")
-    dataset = assemble(table, names, labels, split_rows(labels.strata, sizes, seed), spec)
-    return replace(dataset, notes=(*notes, *dataset.notes))
+    return Samples(table, names, read_labels(table, label, spec), spec, tuple(notes))
 
 
 def treat_missing(table: Table, names: list[str], label: str, treatment: str) -> tuple[Table, list[str]]:
@@ -79,29 +125,3 @@ def treat_missing(table: Table, names: list[str], label: str, treatment: str) ->
     if filled := blanks[~dropped].sum():
         notes.append(f"Filled {filled:,} missing cell(s) with the training rows' median or commonest value.")
     return table.take(~dropped), notes
-
-
-def assemble(
-    table: Table, names: list[str], labels: LabelColumn, parts: tuple[Ints, Ints, Ints], spec: DataSpec
-) -> Dataset:
-    """Fit on the first of `parts`, the training rows, and transform all three."""
-    training = table.take(parts[0])
-    if spec.source in IMAGE_SOURCES:  # an image keeps its blank corners, and so its size
-        fitted: dict[str, Column | None] = {name: Column(name=name) for name in names}
-    else:
-        fitted = {name: fit_column(name, table, training, spec.missing == "impute") for name in names}
-    columns = tuple(column for column in fitted.values() if column)
-    if not columns:
-        raise InputError(
-            f"No column of {table.origin} but the label varies over its {len(training)} training rows."
-        )
-    constant = ", ".join(name for name, column in fitted.items() if not column)
-    notes = [f"Left out, as empty or constant over the training rows: {constant:.300}."] if constant else []
-    if counts := ", ".join(f"{c.name} ({len(c.categories)})" for c in columns if c.categories):
-        notes.append(f"Read as categories: {counts:.300}.")
-    codes = labels.fit(parts[0])
-    preprocessing = fit_preprocessing(columns, training, spec, codes.readouts)
-    train, validation, test = (
-        Split(preprocessing.angles(table.take(part)), codes.targets(labels.values[part])) for part in parts
-    )
-    return Dataset(train, validation, test, preprocessing, codes, tuple(notes))

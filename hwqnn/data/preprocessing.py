@@ -1,5 +1,6 @@
 """From a table's columns to angles: scaling and PCA, fitted on the training rows alone."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -7,12 +8,15 @@ from pydantic import model_validator
 
 from hwqnn.arrays import Floats
 from hwqnn.data.columns import Column, encode
+from hwqnn.data.labels import Labels
 from hwqnn.data.spec import DataSpec
 from hwqnn.data.table import Table
 from hwqnn.errors import InputError
 from hwqnn.spec import Spec
 
 DEFAULT_FEATURES = 4
+# Each upload turns by the feature again, so small angles train best; a regression wants them nearly linear.
+DEFAULT_SPREAD = {"classification": 0.5, "regression": 0.3}
 
 
 class Preprocessing(Spec):
@@ -39,12 +43,24 @@ class Preprocessing(Spec):
     def features(self) -> int:
         return len(self.offset)
 
+    def aligned(self, table: Table, label: str) -> Table:
+        """New rows under the training table's names: by position, if either table has none."""
+        if table.named and self.named:
+            return table
+        for header in (self.header, tuple(name for name in self.header if name != label)):
+            if len(header) == len(table.columns):
+                return replace(table, columns=dict(zip(header, table.columns.values(), strict=True)))
+        raise InputError(
+            f"{table.origin} has {len(table.columns)} columns. Without names on both sides they are matched "
+            f"by position, so it needs the training table's {len(self.header)}, or all of them but the label."
+        )
+
     def angles(self, table: Table) -> Floats:
         return (encode(self.columns, table) - self.centre) @ np.array(self.matrix) + self.offset
 
 
 def fit_preprocessing(
-    columns: tuple[Column, ...], train: Table, spec: DataSpec, readouts: int
+    columns: tuple[Column, ...], train: Table, spec: DataSpec, labels: Labels
 ) -> Preprocessing:
     values = encode(columns, train)
     centre = values.mean(axis=0)
@@ -57,11 +73,11 @@ def fit_preprocessing(
         scale[numeric & varies] = 1 / values.std(axis=0)[numeric & varies]
     matrix = np.diag(scale)
     if spec.features != "all":
-        matrix = matrix @ _components((values - centre) * scale * varies, spec, readouts)
+        matrix = matrix @ _components((values - centre) * scale * varies, spec, labels.readouts)
     elif spec.scaling == "none" and not standardize:
         centre = np.zeros_like(centre)
     features = (values - centre) @ matrix
-    stretch, offset = _stretch(features, spec)
+    stretch, offset = _stretch(features, spec, labels)
     untouched = spec.features == "all" and spec.scaling == "none" and not standardize
     return Preprocessing(
         header=tuple(train.columns),
@@ -92,13 +108,14 @@ def _components(centred: Floats, spec: DataSpec, readouts: int) -> Floats:
     return axes.T * np.sign(axes[np.arange(count), np.abs(axes).argmax(axis=1)])
 
 
-def _stretch(features: Floats, spec: DataSpec) -> tuple[Floats, Floats]:
+def _stretch(features: Floats, spec: DataSpec, labels: Labels) -> tuple[Floats, Floats]:
     """The factor and the offset that turn each feature into an angle."""
     ones = np.ones(features.shape[1])
     if spec.scaling == "none":
         return ones, 0 * ones
     if spec.scaling == "centred":
-        return ones * spec.spread / (features.std(axis=0).max() or 1.0), 0 * ones
+        spread = DEFAULT_SPREAD[labels.task] if spec.spread == "auto" else spec.spread
+        return ones * spread / (features.std(axis=0).max() or 1.0), 0 * ones
     widths = np.ptp(features, axis=0)
     factor = (np.pi if spec.scaling == "minmax_pi" else 2 * np.pi) / np.where(widths > 0, widths, np.inf)
     return factor, -features.min(axis=0) * factor

@@ -15,7 +15,7 @@ class DataSpec(Spec):
     """Where the rows come from, how they are split, and how they become angles."""
 
     source: Annotated[str, Field(min_length=1)]
-    """A CSV, TSV, Parquet or NumPy file; breast_cancer, digits, iris, wine, diabetes, mnist, fashion_mnist."""
+    """A CSV, TSV, Parquet or NumPy file, or the name of a built-in set such as breast_cancer."""
     label: str | int | None = None
     """The column of a file that the model learns to predict."""
     task: Task | Literal["auto"] = "auto"
@@ -32,8 +32,8 @@ class DataSpec(Spec):
     """Rows set aside for early stopping and for choosing among starts or settings."""
     scaling: Literal["centred", "minmax_pi", "minmax_2pi", "none"] = "centred"
     """How features become angles: centred on 0, stretched over [0, π] or [0, 2π], or left as they are."""
-    spread: Annotated[float, Field(gt=0, le=10)] = 0.3
-    """With centred scaling, the standard deviation of the widest feature, in radians."""
+    spread: Annotated[float, Field(gt=0, le=10)] | Literal["auto"] = "auto"
+    """The widest centred feature's standard deviation, in radians. auto is 0.5, or 0.3 for a regression."""
     standardize: bool | None = None
     """Give every column unit variance before PCA. By default yes, except for images and scaling: none."""
     missing: Literal["error", "drop", "impute"] = "error"

@@ -12,6 +12,9 @@ from hwqnn.errors import InputError
 # A device is paid for each row that it evaluates, so a large file is used in full only on request.
 DEFAULT_MOST_TRAIN = 2_000
 DEFAULT_MOST_TEST = 500
+FOLDS = 5
+
+Parts = tuple[Ints, Ints, Ints]  # indices of the training, validation and test rows
 
 
 def split_sizes(spec: DataSpec, rows: int) -> tuple[int, int, int]:
@@ -34,23 +37,38 @@ def _count(size: float | None, rows: int) -> int:
     return max(1, int(size * rows + 1e-9)) if isinstance(size, float) else size or 0
 
 
-def split_rows(strata: NDArray[Any], sizes: tuple[int, int, int], seed: int) -> tuple[Ints, Ints, Ints]:
-    """Indices of the training, validation and test rows, each with the strata in proportion.
+def split_rows(strata: NDArray[Any], sizes: tuple[int, int, int], seed: int) -> Parts:
+    """Each part has the strata in proportion.
 
     The test rows do not depend on the other two sizes, and a smaller training set lies inside a larger.
     """
     train, validation, test = sizes
-    rng = generator(seed, "split")
-    place = np.empty(len(strata))
-    for stratum in np.unique(strata):
-        members = rng.permutation(np.flatnonzero(strata == stratum))
-        place[members] = (np.arange(len(members)) + 0.5) / len(members)
-    order = np.lexsort((rng.random(len(strata)), place))  # every stretch of this order is stratified
+    order = _stratified_order(strata, generator(seed, "split"))
     return (
         generator(seed, "training order").permutation(order[len(order) - train :]),
         order[test : test + validation],
         order[:test],
     )
+
+
+def validation_fold(strata: NDArray[Any], parts: Parts, seed: int, index: int) -> Parts:
+    """Fold `index` of a repeated five-fold split of all but the test rows, with its held-out rows last."""
+    pool = np.setdiff1d(np.arange(len(strata)), parts[2])
+    repeat, fold = divmod(index, FOLDS)
+    order = pool[_stratified_order(strata[pool], generator(seed, "folds", repeat))]
+    blocks = np.array_split(order, FOLDS)
+    rest = np.concatenate(blocks[:fold] + blocks[fold + 1 :])
+    checked = min(len(parts[1]), len(rest) // 2)
+    return rest[checked:][: len(parts[0])], rest[:checked], blocks[fold][:DEFAULT_MOST_TEST]
+
+
+def _stratified_order(strata: NDArray[Any], rng: np.random.Generator) -> Ints:
+    """A shuffle in which every stretch holds the strata in proportion."""
+    place = np.empty(len(strata))
+    for stratum in np.unique(strata):
+        members = rng.permutation(np.flatnonzero(strata == stratum))
+        place[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return np.lexsort((rng.random(len(strata)), place))
 
 
 def value_strata(values: NDArray[Any]) -> Ints:
