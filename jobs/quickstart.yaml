@@ -3,4 +3,3 @@ device: fake_torino
 seed: 7
 data: {source: breast_cancer, features: 4, train: 114, test: 455}
 model: {qubits: 4, layers: 3}
-training: {steps: 40}

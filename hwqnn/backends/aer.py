@@ -62,7 +62,7 @@ class AerDevice:
             check_width(native)
             angles = ParameterVector("angle", native.slots)
             circuit = QuantumCircuit(len(native.qubits))
-            for step in _joined(noisy_steps(native, self._calibration)):
+            for step in joined_steps(noisy_steps(native, self._calibration)):
                 if isinstance(step, Gate):
                     append_gates(circuit, [step], angles)
                 else:
@@ -91,7 +91,7 @@ def check_width(native: NativeCircuit) -> None:
         )
 
 
-def _joined(steps: list[Gate | Channel]) -> list[Gate | Channel]:
+def joined_steps(steps: list[Gate | Channel]) -> list[Gate | Channel]:
     """Multiply neighbouring fixed steps together: Aer's time for a row goes by its number of instructions."""
     joined: list[Gate | Channel | None] = []
     last: dict[int, int] = {}

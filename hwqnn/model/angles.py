@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class AngleMap:
         self.slots = len(expressions)
         self._weights = len(weights)
         self._constant = np.zeros(self.slots)
-        self._linear = np.zeros((self.slots, len(column)))
+        linear = np.zeros((self.slots, len(column)))
         self._curved: list[_Curved] = []
         for slot, expression in enumerate(expressions):
             parameters = sorted(expression.parameters, key=column.__getitem__)
@@ -45,9 +46,10 @@ class AngleMap:
                     _Curved(slot, str(expression), columns, *_vectorize(expression, parameters))
                 )
             else:
-                self._linear[slot, columns] = slopes
+                linear[slot, columns] = slopes
                 self._constant[slot] = float(expression.bind(dict.fromkeys(parameters, 0.0)))
-        uses = self._linear != 0
+        self._by_weight, self._by_input = (part.copy() for part in np.hsplit(linear, [self._weights]))
+        uses = linear != 0
         for curved in self._curved:
             uses[curved.slot, curved.columns] = True
         self.uses_weight, self.uses_input = uses[:, : self._weights], uses[:, self._weights :]
@@ -59,32 +61,36 @@ class AngleMap:
     @property
     def plain_weights(self) -> bool:
         """Whether each weight turns at most one rotation, with coefficient ±1, as the bounds assume."""
-        sizes = np.abs(self._linear[:, : self._weights])
+        sizes = np.abs(self._by_weight)
         return bool((self.uses_weight.sum(axis=0) <= 1).all() and np.allclose(sizes, self.uses_weight))
 
     def plain_inputs(self, uploads: int) -> bool:
         """Whether each input turns at most `uploads` rotations, each with coefficient ±1."""
-        sizes = np.abs(self._linear[:, self._weights :])
+        sizes = np.abs(linear[:, self._weights :])
         return bool((self.uses_input.sum(axis=0) <= uploads).all() and np.allclose(sizes, self.uses_input))
 
     def __call__(self, weights: Floats, rows: Floats) -> Floats:
-        from_weights = weights @ self._linear[:, : self._weights].T + self._constant
-        angles = from_weights[..., None, :] + rows @ self._linear[:, self._weights :].T
+        from_weights = weights @ self._by_weight.T + self._constant
+        angles = from_weights[..., None, :] + rows @ self._by_input.T
         for curved in self._curved:
             angles[..., curved.slot] = _finite(curved, curved.value, self._arguments(curved, weights, rows))
         return angles
 
     def to_weights(self, slopes: Floats, weights: Floats, rows: Floats, power: int = 1) -> Floats:
         """Carry (…, rows, readouts, slots) derivatives to the weights; `power=2` carries variances."""
-        return self._chain(slopes, weights, rows, range(self._weights), power)
+        return self._chain(slopes, weights, rows, self._by_weight, 0, power)
 
     def to_inputs(self, slopes: Floats, weights: Floats, rows: Floats) -> Floats:
-        return self._chain(slopes, weights, rows, range(self._weights, self._linear.shape[1]), 1)
+        return self._chain(slopes, weights, rows, self._by_input, self._weights, 1)
 
-    def _chain(self, slopes: Floats, weights: Floats, rows: Floats, wanted: range, power: int) -> Floats:
-        linear = self._linear[:, wanted.start : wanted.stop] ** power
-        flat = slopes.reshape(int(np.prod(slopes.shape[:-1])), self.slots)
-        chained = (flat @ linear).reshape(*slopes.shape[:-1], len(wanted))
+    def _chain(
+        self, slopes: Floats, weights: Floats, rows: Floats, linear: Floats, first: int, power: int
+    ) -> Floats:
+        wanted = range(first, first + linear.shape[1])
+        flat = np.ascontiguousarray(slopes).reshape(
+            prod(slopes.shape[:-1]), self.slots
+        )  # or BLAS is not used
+        chained = flat.dot(linear if power == 1 else linear**power).reshape(*slopes.shape[:-1], len(wanted))
         for curved in self._curved:
             arguments = self._arguments(curved, weights, rows)
             for column, slope in zip(curved.columns, curved.slopes, strict=True):

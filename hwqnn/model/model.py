@@ -137,7 +137,7 @@ class Model:
 
 def _finite(name: str, values: ArrayLike) -> Floats:
     array = np.asarray(values, dtype=np.float64)
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         place = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
         raise InputError(f"{name} holds {array[place]} at {list(place)}; expected finite numbers.")
     return array

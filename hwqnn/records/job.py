@@ -58,6 +58,15 @@ class Job(Spec):
             )
         return self
 
+    @model_validator(mode="after")
+    def _bits_need_signs(self) -> Self:
+        if self.model.encoding == "basis" and self.data.scaling.startswith("minmax"):
+            raise ValueError(
+                f"data.scaling is {self.data.scaling!r}, which makes every feature positive, and the basis "
+                "encoding reads only signs. Use centred."
+            )
+        return self
+
     @property
     def profile_overrides(self) -> dict[str, dict[str, Any]]:
         return {

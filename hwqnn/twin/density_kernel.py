@@ -5,8 +5,9 @@ A one-qubit matrix is 12 registers: rows X, Y and Z, since a channel leaves the 
 
 from typing import Any
 
-from hwqnn.twin.lanes import LANES, advance, aligned, inline, kernel, load_turns, spread, step, store_rows
+from hwqnn.twin.lanes import LANES, advance, aligned, inline, kernel, spread, step, store_rows
 from hwqnn.twin.schedule import BLOCK, GROW
+from hwqnn.twin.turns import load_turns
 
 # Columns of the table of operations. The 16 from TARGETS on say where a block sends each component.
 KIND, SIZE, STRIDE_A, STRIDE_B, RUN, TRAINED_A, TRAINED_B, TARGETS = range(8)

@@ -46,7 +46,7 @@ class Engine(ABC):
         return values.reshape(len(angles), -1).clip(0)
 
     def _run(self, angles: Floats, picks: Ints, differentiate: bool) -> tuple[Floats, Floats]:
-        angles = np.require(angles, np.float64, ["C", "W"])
+        angles = np.array(angles, np.float64, order="C")  # one type, so that the kernel is compiled once
         outputs = np.empty((len(angles), len(picks), 1))
         terms = np.empty((len(angles), len(picks) * differentiate, angles.shape[1] * self.terms_per_slot))
         registers = self._registers(differentiate)

@@ -4,7 +4,6 @@ LLVM will not vectorize a loop over as many memory streams as a two-qubit gate h
 kernels say it outright. On a processor with narrower registers LLVM splits each value.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -26,16 +25,18 @@ class _Lanes(types.Type):
 _lanes = _Lanes()
 register_model(_Lanes)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, _VECTOR))
 
-inline = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-step = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# The kernels allocate nothing, so they can do without Numba's reference counting.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+inline = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
     """Compile an entry point that threads can share, cached on disk wherever Numba can write."""
     try:
-        return njit(nogil=True, error_model="numpy", cache=True)(function)
+        return njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the install nor the home folder is writable
-        return njit(nogil=True, error_model="numpy")(function)
+        return njit(nogil=True, **_OPTIONS)(function)
 
 
 def padded(values: int) -> int:
@@ -104,18 +105,6 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
-
-
-@step
-def load_turns(turns: Any, angles: Any, first_row: int, factor: float) -> None:
-    """cos and sin of `factor` × each angle, in pairs. Lanes past the last row repeat it."""
-    numbers = floats(turns)
-    for lane in range(LANES):
-        row = min(first_row + lane, angles.shape[0] - 1)
-        for slot in range(angles.shape[1]):
-            angle = factor * angles[row, slot]
-            numbers[2 * slot * LANES + lane] = math.cos(angle)
-            numbers[(2 * slot + 1) * LANES + lane] = math.sin(angle)
 
 
 @step

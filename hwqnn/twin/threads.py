@@ -10,7 +10,7 @@ from numba import config
 from hwqnn.twin.lanes import LANES
 
 # Work is counted in updates of one number, each about half a nanosecond.
-_WORTH_A_THREAD = 300_000
+_WORTH_A_THREAD = 200_000
 _SCRATCH_BYTES = 1_400_000_000
 
 

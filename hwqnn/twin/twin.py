@@ -16,7 +16,7 @@ from hwqnn.twin.density import DensityEngine
 from hwqnn.twin.engine import Engine
 from hwqnn.twin.vector import VectorEngine
 
-_CHUNK_NUMBERS = 1 << 20  # bounds the working memory, whatever the number of rows
+_CHUNK_NUMBERS = 1 << 18  # bounds the working memory, whatever the number of rows
 _CHEAP_WORK = 50_000
 
 
@@ -71,18 +71,21 @@ class Twin:
 
     def outputs_and_jacobian(self, weights: ArrayLike, rows: ArrayLike) -> tuple[Floats, Floats]:
         """Both, from one forward and one backward pass."""
-        vectors, inputs, angle_map = (
-            self.model.checked_weights(weights),
-            self.model.inputs(rows),
-            self.model.angle_map,
-        )
-        outputs = np.empty((*vectors.shape[:-1], len(inputs), len(self.model.readout)))
-        jacobian = np.empty((*outputs.shape, self.model.weights))
+        model, angle_map = self.model, self.model.angle_map
+        vectors, inputs = model.checked_weights(weights), model.inputs(rows)
+
+        def both(chunk: Floats) -> tuple[Floats, Floats]:
+            outputs, slopes = self.slopes(angle_map(vectors, chunk))
+            return outputs, angle_map.to_weights(slopes, vectors, chunk)
+
         size = max(16, _CHUNK_NUMBERS // (1 + angle_map.slots))
+        if len(inputs) <= size:
+            return both(inputs)
+        outputs = np.empty((*vectors.shape[:-1], len(inputs), len(model.readout)))
+        jacobian = np.empty((*outputs.shape, model.weights))
         for start in range(0, len(inputs), size):
             chunk = slice(start, start + size)
-            outputs[..., chunk, :], slopes = self.slopes(angle_map(vectors, inputs[chunk]))
-            jacobian[..., chunk, :, :] = angle_map.to_weights(slopes, vectors, inputs[chunk])
+            outputs[..., chunk, :], jacobian[..., chunk, :, :] = both(inputs[chunk])
         return outputs, jacobian
 
     def at(self, angles: Floats) -> Floats:

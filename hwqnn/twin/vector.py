@@ -14,7 +14,8 @@ from hwqnn.arrays import Floats, Ints
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.errors import InputError
 from hwqnn.twin.engine import Engine
-from hwqnn.twin.lanes import LANES, advance, aligned, kernel, load_turns, parity, spread, step, store_rows
+from hwqnn.twin.lanes import LANES, advance, aligned, kernel, parity, spread, step, store_rows
+from hwqnn.twin.turns import load_turns
 
 MAX_WIDTH = 22
 

@@ -1,0 +1,37 @@
+"""Offline runs without a folder, a forecast or a report, for benchmarks that need many."""
+
+from functools import cache
+
+from joblib import Parallel, delayed
+
+from hwqnn.backends.devices import load_device
+from hwqnn.records.job_file import load_job
+from hwqnn.records.journal import Journal
+from hwqnn.runs.dispatch import Dispatcher
+from hwqnn.runs.run import open_backend
+from hwqnn.runs.setup import prepare
+from hwqnn.runs.training import DeviceTraining
+
+cached_device = cache(load_device)
+
+
+def set_up(*overrides):
+    job = load_job("quickstart", overrides)
+    return prepare(job, device=cached_device(job.device))
+
+
+def train_in_memory(setup):
+    """The journal of a finished run, and its training."""
+    journal = Journal()
+    dispatcher = Dispatcher(journal, setup.device, open_backend(setup))
+    training = DeviceTraining(setup, journal, dispatcher.measure)
+    training.probe_if_due()
+    while not training.finished:
+        training.advance()
+        training.probe_if_due()
+    return journal, training
+
+
+def over_seeds(measure, seeds, *overrides):
+    """`measure(*overrides, "seed=N")` for each seed, on every core."""
+    return Parallel(n_jobs=-1)(delayed(measure)(*overrides, f"seed={seed}") for seed in range(seeds))
