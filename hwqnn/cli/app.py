@@ -4,7 +4,24 @@ import sys
 
 import typer
 
-from hwqnn.cli import bounds, calibration, cancel, devices, predict, report, resume, run, status
+from hwqnn.cli import (
+    apply,
+    bounds,
+    calibration,
+    cancel,
+    devices,
+    export,
+    init,
+    plan,
+    predict,
+    report,
+    reproduce,
+    resume,
+    run,
+    schema,
+    status,
+    sweep,
+)
 from hwqnn.errors import HwqnnError
 
 app = typer.Typer(
@@ -15,12 +32,19 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(predict.predict)
+app.command()(init.init)
+app.command()(plan.plan)
+app.command()(apply.apply)
+app.command()(export.export)
+app.command()(schema.schema)
 app.command()(status.status)
 app.command()(resume.resume)
 app.command()(cancel.cancel)
 app.command()(report.report)
 app.command()(devices.devices)
 app.command()(bounds.bounds)
+app.command()(sweep.sweep)
+app.command()(reproduce.reproduce)
 app.add_typer(calibration.app, name="calibration")
 
 

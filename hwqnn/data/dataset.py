@@ -56,12 +56,20 @@ class Samples:
     def split(self, seed: int) -> Parts:
         return split_rows(self.labels.strata, split_sizes(self.spec, len(self.table)), seed)
 
-    def dataset(self, parts: Parts) -> Dataset:
-        """Fit on the first of `parts`, the training rows, and transform all three."""
+    def dataset(self, parts: Parts, like: Preprocessing | None = None) -> Dataset:
+        """Fit on the first of `parts`, the training rows, and transform all three.
+
+        `like` fixes the columns and the number of features, so that a fold fits a circuit compiled before.
+        """
         training = self.table.take(parts[0])
         columns, notes = self._columns(training)
         labels = self.labels.fit(parts[0])
-        preprocessing = fit_preprocessing(columns, training, self.spec, labels)
+        if like is not None:
+            refitted = {column.name: column for column in columns}
+            columns = tuple(refitted.get(column.name, column) for column in like.columns)
+        preprocessing = fit_preprocessing(
+            columns, training, self.spec, labels, like.features if like else None
+        )
         train, validation, test = (
             Split(preprocessing.angles(self.table.take(part)), labels.targets(self.labels.values[part]))
             for part in parts
@@ -97,17 +105,23 @@ def load_dataset(spec: DataSpec, seed: int) -> Dataset:
 def load_samples(spec: DataSpec) -> Samples:
     table, spec = load_source(spec)
     label = find_label(table, spec.label)
-    declared = tuple(table.find(name, "data.categorical") for name in spec.categorical)
-    table = replace(table, categorical=table.categorical + declared)
-    ignored = {table.find(name, "data.ignore") for name in spec.ignore}
-    names = [name for name in table.columns if name != label and name not in ignored]
+    table, names = chosen_columns(table, spec)
+    names = [name for name in names if name != label]
     if spec.classes:
         table = table.take(rows_of_classes(table, label, spec.classes))
-    table, notes = treat_missing(table, names, label, spec.missing)
+    table, notes = _treat_missing(table, names, label, spec.missing)
     return Samples(table, names, read_labels(table, label, spec), spec, tuple(notes))
 
 
-def treat_missing(table: Table, names: list[str], label: str, treatment: str) -> tuple[Table, list[str]]:
+def chosen_columns(table: Table, spec: DataSpec) -> tuple[Table, list[str]]:
+    """The table with its declared categories marked, and the columns that are not ignored."""
+    declared = tuple(table.find(name, "data.categorical") for name in spec.categorical)
+    ignored = {table.find(name, "data.ignore") for name in spec.ignore}
+    names = [name for name in table.columns if name not in ignored]
+    return replace(table, categorical=table.categorical + declared), names
+
+
+def _treat_missing(table: Table, names: list[str], label: str, treatment: str) -> tuple[Table, list[str]]:
     """The rows to keep, and what was done. A missing label is never filled in."""
     columns = [*(name for name in names if not table.blanks(name).all()), label]  # the rest are constant
     blanks = np.column_stack([table.blanks(name) for name in columns])

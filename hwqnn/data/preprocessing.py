@@ -60,7 +60,7 @@ class Preprocessing(Spec):
 
 
 def fit_preprocessing(
-    columns: tuple[Column, ...], train: Table, spec: DataSpec, labels: Labels
+    columns: tuple[Column, ...], train: Table, spec: DataSpec, labels: Labels, count: int | None = None
 ) -> Preprocessing:
     values = encode(columns, train)
     centre = values.mean(axis=0)
@@ -73,7 +73,7 @@ def fit_preprocessing(
         scale[numeric & varies] = 1 / values.std(axis=0)[numeric & varies]
     matrix = np.diag(scale)
     if spec.features != "all":
-        matrix = matrix @ _components((values - centre) * scale * varies, spec, labels.readouts)
+        matrix = matrix @ _components((values - centre) * scale * varies, spec, labels.readouts, count)
     elif spec.scaling == "none" and not standardize:
         centre = np.zeros_like(centre)
     features = (values - centre) @ matrix
@@ -90,21 +90,18 @@ def fit_preprocessing(
     )
 
 
-def _components(centred: Floats, spec: DataSpec, readouts: int) -> Floats:
+def _components(centred: Floats, spec: DataSpec, readouts: int, count: int | None) -> Floats:
     """Principal axes as columns, each signed so that its largest entry is positive."""
     _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
     rank = max(1, int((lengths > 1e-9 * lengths[0]).sum()))
-    count = (
-        spec.features
-        if isinstance(spec.features, int)
-        else min(rank, max(DEFAULT_FEATURES, 2 * readouts - 2))
-    )
-    if count > rank:
+    if count is None and isinstance(spec.features, int) and spec.features > rank:
         raise InputError(
-            f"data.features is {count}, but the training rows of {spec.source} vary in only {rank} "
+            f"data.features is {spec.features}, but the training rows of {spec.source} vary in only {rank} "
             f"independent directions. Set it to {rank} or fewer."
         )
-    axes = axes[:count]
+    usual = min(rank, max(DEFAULT_FEATURES, 2 * readouts - 2))
+    count = count or (spec.features if isinstance(spec.features, int) else usual)
+    axes = np.pad(axes[:count], ((0, max(0, count - len(axes))), (0, 0)))
     return axes.T * np.sign(axes[np.arange(count), np.abs(axes).argmax(axis=1)])
 
 

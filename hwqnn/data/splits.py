@@ -19,7 +19,7 @@ Parts = tuple[Ints, Ints, Ints]  # indices of the training, validation and test 
 
 def split_sizes(spec: DataSpec, rows: int) -> tuple[int, int, int]:
     """The numbers of training, validation and test rows."""
-    train, validation, test = (_count(size, rows) for size in (spec.train, spec.validation, spec.test))
+    train, validation, test = (row_count(size, rows) for size in (spec.train, spec.validation, spec.test))
     if spec.test is None:
         test = max(1, min(DEFAULT_MOST_TEST, rows - train - validation if train else rows // 4))
     if spec.train is None:
@@ -33,7 +33,7 @@ def split_sizes(spec: DataSpec, rows: int) -> tuple[int, int, int]:
     return train, validation, test
 
 
-def _count(size: float | None, rows: int) -> int:
+def row_count(size: float | None, rows: int) -> int:
     return max(1, int(size * rows + 1e-9)) if isinstance(size, float) else size or 0
 
 

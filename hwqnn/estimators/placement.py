@@ -1,0 +1,52 @@
+"""Where a model sits on a chip, and what training learnt about those qubits."""
+
+from hwqnn.calibration.device import Device
+from hwqnn.compiler.compiled import CompiledModel
+from hwqnn.compiler.native import NativeCircuit
+from hwqnn.model.model import Model
+from hwqnn.records.journal import Journal
+from hwqnn.records.record import Record
+from hwqnn.runs.chip import Chip
+from hwqnn.runs.probing import probed_rates
+from hwqnn.runs.training import journalled_probes
+from hwqnn.twin.rate import Rate
+
+
+class Placement(Record):
+    """An entry for each copy, the best first."""
+
+    circuits: tuple[NativeCircuit, ...]
+    rates: tuple[Rate, ...]
+    trims: tuple[tuple[float, ...], ...] = ()  # to subtract from the gate angles
+
+    @classmethod
+    def of(cls, chip: Chip) -> "Placement":
+        return cls(circuits=tuple(copy.native for copy in chip.copies), rates=chip.rates)
+
+    @classmethod
+    def after_training(cls, chip: Chip, journal: Journal) -> "Placement":
+        """The copies that the last probe kept, with their measured rates."""
+        probe = next(reversed(journalled_probes(journal)), None)
+        kept, rates = probe.kept if probe else chip.everywhere, probed_rates(chip, probe)
+        trims = (journal.last_state() or {}).get("trim_correction")
+        return cls(
+            circuits=tuple(chip.copies[copy].native for copy in kept),
+            rates=tuple(rates[copy] for copy in kept),
+            trims=trims[list(kept)].tolist() if trims is not None and trims.any() else (),
+        )
+
+    def chip(self, model: Model, device: Device) -> Chip:
+        return Chip([CompiledModel(model, device, circuit) for circuit in self.circuits], self.rates)
+
+    def works_on(self, device: Device) -> bool:
+        """Whether today's calibration still has every qubit and coupler that the circuits use."""
+        if device.depolarizing is not None:
+            return True
+        calibration = device.calibration
+        usable: set[tuple[int, ...]] = {(qubit.id,) for qubit in calibration.qubits if qubit.usable}
+        usable |= set(calibration.coupler)
+        return all(
+            tuple(circuit.qubits[wire] for wire in gate.wires) in usable
+            for circuit in self.circuits
+            for gate in circuit.gates
+        )
