@@ -47,7 +47,8 @@ def check_size(rows: int, shots: int, device: Device) -> None:
     if not 1 <= rows <= limits.max_rows or rows * shots > limits.max_executions:
         raise Unfit(
             f"A task has {rows:,} circuits of {shots:,} shots; {device.name} takes at most "
-            f"{limits.max_rows:,} circuits and {limits.max_executions:,} shots in all. Lower profile.limits."
+            f"{limits.max_rows:,} circuits and {limits.max_executions:,} shots in all. "
+            "Lower limits.max_rows or limits.max_executions."
         )
 
 

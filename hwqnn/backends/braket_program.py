@@ -71,7 +71,7 @@ class Program:
             action = _document("program_set", programs=[action] * (1 if inputs else len(angles)))
         text = to_json(action)
         if len(text) > MAX_ACTION_BYTES:
-            fix = "profile.limits.max_rows" if len(angles) > 1 else "model.layers or execution.copies"
+            fix = "limits.max_rows" if len(angles) > 1 else "model.layers or execution.copies"
             raise Unfit(f"A task would be {len(text) / 1e6:.1f} MB, and Braket takes 5 MB. Lower {fix}.")
         return text.decode()
 

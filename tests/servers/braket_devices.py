@@ -63,6 +63,7 @@ def capabilities(device, windows=ALWAYS):
             f"device_schema.{provider}.{provider}_device_capabilities", "2" if provider == "rigetti" else "1"
         ),
         **document,
+        **({"provider": _aqt_figures(calibration)} if provider == "aqt" else {}),
         "paradigm": {
             **header("device_schema.gate_model_qpu_paradigm_properties"),
             "qubitCount": len(calibration.qubits),
@@ -120,6 +121,29 @@ def _whole_trap(calibration):
             for each in calibration.qubits
         },
     }
+
+
+def _aqt_figures(calibration):
+    """The same figures again, in percent."""
+    qubit, coupler = calibration.qubits[0], calibration.couplers[0]
+
+    def measured(value):
+        return {"value": value, "uncertainty": 0.0}
+
+    properties = {
+        "single_qubit_gate_fidelity": {
+            str(each.id): measured(100 * _fidelity(each, each.gate_error)) for each in calibration.qubits
+        },
+        "mean_two_qubit_gate_fidelity": measured(100 * (1 - coupler.error)),
+        "spam_fidelity_lower_bound": 100 * (1 - qubit.readout_error),
+        "t1_s": measured(qubit.t1_us / 1e6),
+        "t2_coherence_time_s": measured(qubit.t2_us / 1e6),
+        "readout_time_micros": qubit.readout_ns / 1e3,
+        "single_qubit_gate_duration_micros": qubit.gate_ns / 1e3,
+        "two_qubit_gate_duration_micros": coupler.gate_ns / 1e3,
+        "updated_at": calibration.date.isoformat(),
+    }
+    return {**header("device_schema.aqt.aqt_provider_properties"), "properties": properties}
 
 
 def _fidelity(part, error):
