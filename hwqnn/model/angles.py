@@ -66,7 +66,7 @@ class AngleMap:
 
     def plain_inputs(self, uploads: int) -> bool:
         """Whether each input turns at most `uploads` rotations, each with coefficient ±1."""
-        sizes = np.abs(linear[:, self._weights :])
+        sizes = np.abs(self._by_input)
         return bool((self.uses_input.sum(axis=0) <= uploads).all() and np.allclose(sizes, self.uses_input))
 
     def __call__(self, weights: Floats, rows: Floats) -> Floats:
