@@ -38,8 +38,8 @@ class _Paradigm(Shape):
 
 
 class _Cost(Shape):
-    price: float
-    unit: str
+    price: float | None = None
+    unit: str | None = None
 
 
 class _Service(Shape):
@@ -201,7 +201,7 @@ def _terms(capabilities: _Capabilities, service: _Service) -> dict[str, Any]:
         limits["max_rows"] = sets.maximumExecutables or 1
         if executions := sets.maximumTotalShots or limits.get("max_shots"):
             limits["max_executions"] = executions
-    if service.deviceCost and service.deviceCost.unit == "shot" and service.deviceCost.price > 0:
+    if service.deviceCost and service.deviceCost.unit == "shot" and (service.deviceCost.price or 0) > 0:
         prices = {
             "usd_per_shot": service.deviceCost.price,
             "date": service.updatedAt and service.updatedAt.date(),

@@ -1,4 +1,4 @@
-"""A device from a calibration file of any kind, told by its content and not by its suffix."""
+"""A device from a calibration file of any kind."""
 
 import re
 from dataclasses import replace
@@ -18,7 +18,7 @@ MAX_BYTES = 20_000_000  # the largest real files are under 2 MB
 def read_device(path: Path) -> Device:
     """The device takes the file's name; its calibration keeps the vendor's."""
     try:
-        return replace(_parse(_text(path), path.stem), name=path.name)
+        return replace(_parse(_text(path), path), name=path.name)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -36,16 +36,16 @@ def _text(path: Path) -> str:
         raise InputError(f"the file cannot be read: {error.strerror}.") from None
 
 
-def _parse(text: str, stem: str) -> Device:
+def _parse(text: str, path: Path) -> Device:
     if not text.strip():
         raise InputError("the file is empty. Save or download it again.")
-    if not re.match(r'\s*(\[|"?\{)', text):
-        return device_of(read_csv(text, stem))
+    if path.suffix.lower() != ".json" and not re.match(r'\s*(\[|"?\{)', text):
+        return device_of(read_csv(text, path.stem))
     document = parse_json(text)
     if "format" in document:
         return device_of(snapshot.from_document(document))
     if document.keys() & {"braketSchemaHeader", "deviceCapabilities"}:
-        return capabilities_device(document, file_name=stem)
+        return capabilities_device(document, file_name=path.stem)
     if "properties" in document or {"qubits", "gates"} <= document.keys():
         return properties_device(document)
     if "basis_gates" in document:

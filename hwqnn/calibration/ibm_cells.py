@@ -1,11 +1,13 @@
 """The cells of IBM's calibration CSV: numbers, qubit labels and lists of edges."""
 
 import re
+from collections.abc import Iterable
 
 from hwqnn.errors import InputError
 
 _BLANKS = {"", "-", "–", "—", "n/a", "#n/a", "na", "nan", "none", "null", "undefined"}
 _NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?"
+_EITHER_WAY = r"[1-9]\d{0,2}[.,]\d{3}"
 _EDGE = re.compile(r"(?:(?:cx|cz|ecr|rzz)?(\d{1,5})_)?(\d{1,5})\s*:\s*(\S*)", re.ASCII)
 # A comma parts two entries only where the next one begins; elsewhere it is a decimal comma.
 _BETWEEN_EDGES = re.compile(r"[;\n]|,(?=\s|$|[a-z]{0,3}\d{1,5}(?:_\d{1,5})?\s?:)", re.ASCII)
@@ -15,16 +17,25 @@ def is_blank(cell: str) -> bool:
     return cell.strip().lower() in _BLANKS
 
 
-def parse_number(cell: str, decimal: str = ".") -> float | None:
-    """`decimal` is the file's decimal mark; the other mark may group thousands."""
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The one mark that these numbers use where it cannot be grouping thousands."""
+    plain = (cell.strip() for cell in cells if not re.fullmatch(_EITHER_WAY, cell.strip()))
+    marks = {match[1] for cell in plain if (match := re.fullmatch(r"\d*([.,])\d+(?:[eE].*|\s?%)?", cell))}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse_number(cell: str, decimal: str | None = ".") -> float | None:
+    """`decimal` settles a number such as 1,560, in which a mark may also group thousands."""
     if is_blank(cell):
         return None
     text = cell.strip().lower()
     text, scale = (text[:-1].rstrip(), 0.01) if text.endswith("%") else (text, 1.0)
-    grouping = "[ \u00a0\u202f'" + ("," if decimal == "." else ".") + "]"
-    if re.fullmatch(rf"[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+(?:[{decimal}]\d*)?", text):
-        text = re.sub(grouping, "", text)
-    text = text.replace(decimal, ".")
+    if decimal is None and re.fullmatch(_EITHER_WAY, text):
+        raise InputError(f"{cell!r} could be a decimal or thousands. Use one decimal mark throughout.")
+    grouped = re.fullmatch(r"[1-9]\d{0,2}([.,' \u00a0\u202f])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?", text)
+    if grouped and grouped[1] != decimal:
+        text = text.replace(grouped[1], "")
+    text = text.replace(",", ".")
     if not re.fullmatch(_NUMBER, text, re.ASCII):
         raise InputError(f"{cell!r:.40} is not a number.")
     return float(text) * scale

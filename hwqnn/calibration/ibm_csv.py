@@ -5,9 +5,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
-from hwqnn.calibration.ibm_cells import is_blank, parse_edges, parse_flag, parse_number, parse_qubit
+from hwqnn.calibration.ibm_cells import (
+    decimal_mark,
+    is_blank,
+    parse_edges,
+    parse_flag,
+    parse_number,
+    parse_qubit,
+)
 from hwqnn.calibration.ibm_properties import COUPLER_GATES
 from hwqnn.calibration.ibm_table import EDGE_COLUMNS, Table, read_table
 from hwqnn.calibration.readings import CouplerReading, QubitReading, Readings, check_size, in_unit
@@ -27,7 +35,7 @@ def read_csv(text: str, file_stem: str = "") -> Calibration:
     table = read_table(text)
     if "qubit" not in table.columns and len(table.rows) > 1:
         raise InputError("there are several rows and no 'Qubit' column. Add it.")
-    decimal = _decimal_mark(table)
+    decimal = _decimal_marks(table)
     rows = [_Row(table, line, decimal) for line in table.rows]
     readings = Readings(_device_name(file_stem), "ibm", _date(file_stem) or _date(rows[0].parse("date", str)))
     edges: dict[str, Edges] = {name: {} for name in EDGE_COLUMNS if name in table.columns}
@@ -56,7 +64,7 @@ def read_csv(text: str, file_stem: str = "") -> Calibration:
 class _Row:
     table: Table
     line: int
-    decimal: str
+    decimal: dict[str, str | None]
 
     def parse(self, name: str, parser: Callable[..., Any], *arguments: Any) -> Any:
         """A column that the file lacks reads as an empty cell."""
@@ -71,7 +79,7 @@ class _Row:
     def number(self, *names: str) -> float | None:
         """From the first of these columns that the file has."""
         name = next((name for name in names if name in self.table.columns), names[0])
-        return self.in_our_unit(name, self.parse(name, parse_number, self.decimal))
+        return self.in_our_unit(name, self.parse(name, parse_number, self.decimal.get(name)))
 
     def in_our_unit(self, name: str, value: float | None) -> float | None:
         if value is None or (unit := self.table.columns[name].unit) is None:
@@ -92,11 +100,13 @@ class _Row:
         )
 
 
-def _decimal_mark(table: Table) -> str:
-    """Errors are below 1, so a comma in one cannot be grouping thousands."""
-    errors = [table.columns[name].index for name in (*_READOUTS, *_PULSES) if name in table.columns]
-    marks = "".join(cells[index] for cells in table.rows.values() for index in errors)
-    return "," if marks.count(",") > marks.count(".") else "."
+def _decimal_marks(table: Table) -> dict[str, str | None]:
+    """Each column's own, or else that of the whole table."""
+    cells = {
+        name: [row[column.index] for row in table.rows.values()] for name, column in table.columns.items()
+    }
+    overall = decimal_mark(chain(*cells.values()))
+    return {name: decimal_mark(column) or overall for name, column in cells.items()}
 
 
 def _couplers(edges: dict[str, Edges]) -> list[CouplerReading]:

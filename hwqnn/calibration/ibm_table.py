@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from hwqnn.calibration.ibm_cells import is_blank
 from hwqnn.calibration.readings import check_size
 from hwqnn.errors import InputError
 
@@ -111,7 +112,7 @@ def _rows(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, l
     reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells) and not cells[0].startswith("#"):
+            if not all(map(is_blank, cells)) and not cells[0].startswith("#"):
                 yield start + reader.line_num, cells
     except csv.Error as error:
         cause = (

@@ -56,7 +56,8 @@ def profile_for(name_or_arn: str, provider: str | None = None, gate: str | None 
         # Another vendor's Qiskit backend: no price is known, and durations are a transmon's.
         return Profile(name=name_or_arn, provider=provider, timing=_load("ibm-cx").timing)
     own = {"name": name_or_arn, "arn": arn[0] if arn else None, "description": "", "qubits": None}
-    return _load(stand_in).model_copy(update=own)
+    # IBM has retired every chip that runs cx or ecr; elsewhere a like device's retirement says nothing.
+    return _load(stand_in).model_copy(update=own | ({} if provider == "ibm" else {"retired": False}))
 
 
 @cache

@@ -21,7 +21,7 @@ def backend_device(backend: Any) -> Device:
         raise InputError(
             f"device is {backend!r:.60}; expected a name, a calibration file or a Qiskit BackendV2."
         )
-    if not target.num_qubits or (target.qargs is None and not target.qubit_properties):
+    if not target.num_qubits or not (target.qubit_properties or _has_figures_or_edges(target)):
         raise InputError(
             f"backend {backend.name!r} describes no chip. For a noiseless run, use device 'ideal'."
         )
@@ -40,6 +40,14 @@ def backend_device(backend: Any) -> Device:
     if is_ibm and (rep_delay := getattr(backend.configuration(), "default_rep_delay", None)):
         return device.with_profile(timing={"rep_delay_us": round(rep_delay * 1e6, 6)})
     return device.with_profile(native_gates=["prx"]) if pulse in ("r", "prx") else device
+
+
+def _has_figures_or_edges(target: Any) -> bool:
+    return any(
+        entry is not None or len(qubits or ()) == 2
+        for name in target
+        for qubits, entry in target[name].items()
+    )
 
 
 def _qubit(target: Any, label: int, pulse: str | None) -> QubitReading:

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,6 +24,7 @@ from hwqnn.errors import InputError
 if TYPE_CHECKING:
     from hwqnn.backends.cloud import CloudSpec
     from hwqnn.calibration.device import Device
+    from hwqnn.calibration.record import Calibration
 
 _PAGE = "calibration-report.html"
 
@@ -81,7 +83,7 @@ def fetch(
     as_json: JsonOption = False,
 ) -> None:
     """Save a calibration in hwqnn's format, for use as an offline device. Spends nothing."""
-    from hwqnn.backends.cloud import CloudSpec, fetch_calibration, is_cloud
+    from hwqnn.backends.cloud import CloudSpec, is_cloud
     from hwqnn.calibration.snapshot import to_document
 
     cloud, moments = CloudSpec(account=account, instance=instance), _moments(since, at, every)
@@ -92,11 +94,7 @@ def fetch(
         raise InputError(f"--out is {out}, but --since saves several files. Give a folder.")
     check_output(out if one_file else out / "calibration.json", [device])
     saved: list[Path] = []
-    for moment in moments:
-        from_cloud = moment is not None
-        calibration = (
-            fetch_calibration(device, cloud, moment) if from_cloud else load_chip(device, cloud).calibration
-        )
+    for calibration in _history(device, cloud, moments):
         stamp = f"_{calibration.date:%Y-%m-%dT%H_%M_%SZ}" if calibration.date else ""
         path = (
             out if one_file else out / f"{re.sub(r'[^A-Za-z0-9_-]', '_', calibration.name)[:80]}{stamp}.json"
@@ -116,8 +114,9 @@ def report(
         list[str], typer.Argument(metavar="DEVICE...", help="Names, calibration files, or folders of them.")
     ],
     job: Annotated[
-        str, typer.Option(help="The job to place and price. Its own device is ignored.")
-    ] = "quickstart",
+        str | None,
+        typer.Option(help="The job to place and price; quickstart by default. Its device is ignored."),
+    ] = None,
     overrides: SetOption = None,
     out: Annotated[Path, typer.Option(help="The page to write, or a folder for it.")] = Path(_PAGE),
     export: Annotated[
@@ -129,20 +128,20 @@ def report(
     from hwqnn.records.job_file import load_job
     from hwqnn.report.calibration_tables import TABLES, as_csv, survey_tables
 
-    sources = expand_folders(devices)
+    sources, job_name = expand_folders(devices), job or "quickstart"
     page = out if out.suffix.lower() in (".html", ".htm") else out / _PAGE
     exports = (
         [export / name for name in (*(f"{table}.csv" for table in TABLES), "tables.json")] if export else []
     )
     for path in (page, *exports):
-        check_output(path, [*sources, job])
-    settings = load_job(job, [*(overrides or ()), "device=ideal"])
+        check_output(path, [*sources, job_name])
+    settings = load_job(job_name, [*(overrides or ()), "device=ideal"])
     chips = [load_chip(source, settings.cloud) for source in sources]
 
     from hwqnn.report.calibration import calibration_report
     from hwqnn.runs.survey import survey
 
-    found = survey(chips, settings, Path(job).stem)
+    found = survey(chips, settings, Path(job_name).stem, price=job is not None)
     tables = survey_tables(found)
     document = {"version": 1, "simulated": True, "job": found.job} | tables
     write_output(page, calibration_report(found))
@@ -166,6 +165,19 @@ def load_chip(source: str, cloud: "CloudSpec") -> "Device":
             f"{source} is a noise model with no chip, so it has no calibration. Try fake_torino."
         )
     return device
+
+
+def _history(device: str, cloud: "CloudSpec", moments: list[datetime | None]) -> Iterator["Calibration"]:
+    from hwqnn.backends.cloud import fetch_calibration
+
+    for moment in moments:
+        try:
+            yield fetch_calibration(device, cloud, moment) if moment else load_chip(device, cloud).calibration
+        except InputError as error:
+            if moment == moments[0]:
+                raise
+            print(f"The history ends here. {error}", file=sys.stderr)
+            return
 
 
 def _moments(since: str | None, at: str | None, every: int) -> list[datetime | None]:

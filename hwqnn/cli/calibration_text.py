@@ -55,7 +55,13 @@ def print_survey(survey: "Survey") -> None:
 
     print(printable(f"The job {survey.job} on each calibration (simulated):"))
     print_table(
-        ["Device", "Calibrated", "Best qubits", "Rate", "Price"],
+        [
+            "Device",
+            "Calibrated",
+            "Best qubits",
+            "Rate",
+            "Price" if any(d.offer for d in survey.devices) else "",
+        ],
         [
             [
                 device.name,

@@ -145,4 +145,8 @@ def _price(prices: dict[str, Any]) -> str:
         "task": prices["usd_per_submission"],
         "shot": prices["usd_per_shot"],
     }
-    return " + ".join(f"${rate:g}/{unit}" for unit, rate in rates.items() if rate)
+    return " + ".join(
+        f"${rate:.2f}/{unit}" if unit == "task" else f"${rate:g}/{unit}"
+        for unit, rate in rates.items()
+        if rate
+    )

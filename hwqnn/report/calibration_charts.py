@@ -63,16 +63,16 @@ def price_chart(devices: Sequence[DeviceSurvey]) -> Markup:
     points = {
         rank: (device.offer.cost.usd, device.latest.best.rate)
         for rank, device in enumerate(devices, 1)
-        if device.offer and device.offer.cost.usd and device.latest.best
+        if device.offer and device.offer.cost.usd and device.latest.best and device.latest.best.rate
     }
 
     def draw(axes: Any) -> None:
         for rank, point in points.items():
             axes.plot(*point, "o", markersize=16, color=COLOURS[(rank - 1) % len(COLOURS)])
             axes.text(*point, rank, color="white", ha="center", va="center_baseline", fontweight="bold")
-        axes.set(xscale="log", xlabel="price of the job", ylabel="rate p̃")
+        axes.set(xscale="log", yscale="log", xlabel="price of the job", ylabel="rate p̃")
         axes.margins(0.12)
-        axes.set_ylim(0)
+        _log_ticks(axes.yaxis, [rate for _, rate in points.values()], figure)
         _log_ticks(axes.xaxis, [usd for usd, _ in points.values()], dollars)
 
     return chart(draw, "The rate against the price") if len(points) > 1 else Markup()

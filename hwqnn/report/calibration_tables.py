@@ -60,5 +60,5 @@ def _ranking_row(rank: int, device: DeviceSurvey) -> Row:
     if offer:
         job |= {"copies": offer.copies, "rate_over_copies": offer.rate} | asdict(offer.cost)
         job["usd"] = offer.cost.usd if offer.priced else None
-    row = {"rank": rank if offer else None} | _key(device, device.latest) | _layout(device.latest)
+    row = {"rank": None if device.problem else rank} | _key(device, device.latest) | _layout(device.latest)
     return row | job | {"problem": device.problem}

@@ -51,7 +51,6 @@ def _environment() -> Environment:
         loader=PackageLoader("hwqnn.report"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update({f.__name__: f for f in (figure, percent, dollars, microseconds, moment)})

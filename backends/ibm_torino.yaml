@@ -1,0 +1,4 @@
+extends: ibm
+description: Heron r1
+retired: true
+qubits: 133

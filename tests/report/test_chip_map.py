@@ -1,0 +1,54 @@
+from itertools import combinations
+from xml.etree import ElementTree
+
+import pytest
+
+from hwqnn.calibration.catalog import offline_device
+from hwqnn.report.chip_map import chip_map
+from hwqnn.report.chip_positions import chip_positions
+
+
+def graph(name):
+    calibration = offline_device(name).calibration
+    return sorted(calibration.qubit), sorted({tuple(sorted(c.qubits)) for c in calibration.couplers})
+
+
+def closest(positions):
+    return min(abs(a - b) for a, b in combinations(positions.values(), 2))
+
+
+@pytest.mark.parametrize(
+    "name", ["fake_fez", "fake_brisbane", "fake_kolkata", "fake_miami", "fake_emerald", "fake_cepheus"]
+)
+def test_lattices_lie_on_a_grid(name):
+    qubits, pairs = graph(name)
+    at = chip_positions(qubits, pairs)
+    assert {abs(at[a] - at[b]) for a, b in pairs} == {1}
+    assert closest(at) == 1
+
+
+@pytest.mark.parametrize("name", ["fake_torino", "fake_garnet", "fake_forte", "fake_ibex", "fake_yorktown"])
+def test_any_numbering_keeps_qubits_apart(name, rng):
+    qubits, pairs = graph(name)
+    new = dict(zip(qubits, rng.permutation(qubits).tolist(), strict=True))
+    assert closest(chip_positions(qubits, [tuple(sorted((new[a], new[b]))) for a, b in pairs])) > 0.7
+
+
+@pytest.mark.parametrize("cut_off", [7, 20, 37, 155])
+def test_a_qubit_whose_couplers_were_omitted_keeps_its_place(cut_off):
+    qubits, pairs = graph("fake_fez")
+    assert chip_positions(qubits, [pair for pair in pairs if cut_off not in pair]) == chip_positions(
+        qubits, pairs
+    )
+
+
+def test_the_map_shows_every_part_once():
+    calibration = offline_device("fake_torino").calibration
+    svg = ElementTree.fromstring(chip_map(calibration, [[0, 1], [2, 3]]).replace("&nbsp;", " ")).find("svg")
+    titles = [title.text for title in svg.iter("title")]
+    assert len(titles) == len(calibration.qubits) + len(calibration.couplers)
+    assert sum(title.endswith("dead") for title in titles) == sum(
+        not part.usable for part in calibration.qubits + calibration.couplers
+    )
+    assert len(svg.find("g")) == 2  # the coupler between the two copies is not marked
+    assert chip_map(offline_device("ideal").calibration) == ""
