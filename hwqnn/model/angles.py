@@ -87,9 +87,8 @@ class AngleMap:
         self, slopes: Floats, weights: Floats, rows: Floats, linear: Floats, first: int, power: int
     ) -> Floats:
         wanted = range(first, first + linear.shape[1])
-        flat = np.ascontiguousarray(slopes).reshape(
-            prod(slopes.shape[:-1]), self.slots
-        )  # or BLAS is not used
+        # Contiguous, or BLAS is not used.
+        flat = np.ascontiguousarray(slopes).reshape(prod(slopes.shape[:-1]), self.slots)
         chained = flat.dot(linear if power == 1 else linear**power).reshape(*slopes.shape[:-1], len(wanted))
         for curved in self._curved:
             arguments = self._arguments(curved, weights, rows)

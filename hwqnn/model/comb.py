@@ -6,6 +6,7 @@ the uploads, J(U) = Σ |i⟩⟨j| ⊗ U|i⟩⟨j|U† the Choi matrix, ρ = |0�
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +17,7 @@ from hwqnn.arrays import Floats
 from hwqnn.errors import InputError
 from hwqnn.model.model import Model
 
-Complexes = NDArray[np.complex128]
+Complexes = NDArray[Any]
 MAX_DIMENSION = 4**10
 MAX_MATRIX_DIMENSION = 4**6
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -53,6 +53,10 @@ class Model:
                     f"Feature {parameter.name} cannot reach a read-out qubit, so the model would ignore it. "
                     "Add layers, or point the entanglers at the read-out."
                 )
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the cached parts, whose generated functions scikit-learn and PyTorch could not copy."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def from_circuit(

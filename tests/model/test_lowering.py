@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
@@ -152,3 +154,14 @@ def test_bad_models_are_refused(inputs, weights, readout, message):
     circuit.ry(named["w"], 1)
     with pytest.raises(InputError, match=message):
         Model.from_circuit(circuit, map(named.get, inputs), map(named.get, weights), readout)
+
+
+def test_a_model_with_generated_functions_can_be_sent_to_a_worker(rng):
+    model = Model.reuploading(1, 1, 1, input_scaling=True)
+    weights, copy = rng.normal(size=model.weights), pickle.loads(pickle.dumps(model))
+    assert copy.angles(weights, [[0.3]]) == pytest.approx(model.angles(weights, [[0.3]]))
+
+
+def test_plain_inputs_are_single_unscaled_rotations():
+    assert Model.reuploading(2, 2, 3).angle_map.plain_inputs(2)
+    assert not Model.reuploading(2, 2, 3, input_scaling=True).angle_map.plain_inputs(2)
