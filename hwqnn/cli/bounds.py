@@ -7,6 +7,7 @@ import typer
 
 from hwqnn.cli.options import JsonOption, print_json
 from hwqnn.errors import InputError
+from hwqnn.report.tables import aligned
 
 if TYPE_CHECKING:
     from hwqnn.theory.bound import Bound, BoundPair
@@ -104,10 +105,8 @@ def bounds_table(pairs: "dict[str, BoundPair]") -> str:
         ["", *columns],
         *([pair.title, *(cell(getattr(pair, c)) for c in columns)] for pair in pairs.values()),
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     heading = ["", "A number in brackets marks a bound that does not apply or has no value:"] if notes else []
-    return "\n".join([*lines, *heading, *(f"[{number}] {text}" for text, number in notes.items())])
+    return "\n".join([aligned(rows), *heading, *(f"[{number}] {text}" for text, number in notes.items())])
 
 
 def _shots(text: str) -> int | None:

@@ -78,7 +78,8 @@ def _initial_loss(setup: Setup) -> float:
     """On the twin where that is cheap, and otherwise the largest possible."""
     train, loss = setup.data.train, 1.0
     if setup.chip.light:
-        loss = np.mean((setup.chip.twin(0, 1, 1.0).outputs(setup.weights, train.rows) - train.targets) ** 2)
+        errors = setup.chip.twin(0, 1, 1.0).outputs(setup.weights, train.rows) - train.targets
+        loss = float(np.mean(errors**2))
     return float(loss + setup.plan.l2 * setup.weights @ setup.weights / 2)
 
 

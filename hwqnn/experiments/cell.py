@@ -1,0 +1,81 @@
+"""One cell of a sweep: a whole run, or a quick training on the twin."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hwqnn.arrays import Floats
+from hwqnn.backends.protocol import Cost
+from hwqnn.records.folder import RunFolder
+from hwqnn.records.job import Job
+from hwqnn.records.record import VERSION, Record
+from hwqnn.runs.bounds import job_bounds
+from hwqnn.runs.run import run_job
+from hwqnn.runs.setup import Setup, prepare
+from hwqnn.runs.simulate import simulate
+from hwqnn.runs.storage import load_setup
+from hwqnn.theory.bounds import BoundPair
+
+CURVES = ("train_loss", "test_loss", "train_accuracy", "test_accuracy")
+_KEPT_BOUNDS = ("utility_r1", "utility_r2", "generalization")
+
+
+class CellResult(Record):
+    version: int = VERSION
+    simulated: bool
+    steps: list[int]  # after which the curves were measured
+    curves: dict[str, list[float]]
+    figures: dict[str, float]  # at the end. Those named ideal_… are of the final weights, without noise.
+    bounds: dict[str, BoundPair]
+    weights: list[float]
+    spent: Cost = Cost()
+    as_predicted: bool | None = None
+    report: str | None = None
+
+
+def run_cell(job: Job, folder: Path) -> CellResult:
+    run = run_job(job, folder)
+    setup, weights = load_setup(RunFolder(folder)), np.array(run.weights)
+    curves = {name: values for name in CURVES if (values := getattr(run.observed, name))}
+    return CellResult(
+        simulated=run.simulated,
+        steps=run.observed.steps,
+        curves=curves,
+        figures=_figures(setup, weights, curves, run.comparison.observed_bounds.get("utility_r1", np.nan)),
+        bounds={name: run.bounds[name] for name in _KEPT_BOUNDS},
+        weights=run.weights,
+        spent=run.spent,
+        as_predicted=run.comparison.as_predicted,
+        report=run.report,
+    )
+
+
+def simulate_cell(job: Job) -> CellResult:
+    setup = prepare(job)
+    history, bounds = simulate(setup, scales=job.mismatch.noise_scale), job_bounds(setup)
+    curves = {name: history.curve(name)[0].tolist() for name in CURVES if name in history.figures}
+    norms = history.curve("gradient_norm")
+    return CellResult(
+        simulated=True,
+        steps=history.steps("train_loss"),
+        curves=curves,
+        figures=_figures(setup, history.weights[0], curves, norms.mean() if norms.size else np.nan),
+        bounds={name: bounds[name] for name in _KEPT_BOUNDS},
+        weights=history.weights[0].tolist(),
+    )
+
+
+def _figures(setup: Setup, weights: Floats, curves: dict[str, list[float]], norm: float) -> dict[str, float]:
+    figures: dict[str, Any] = {"rate": setup.chip.rate.total} | {
+        name: values[-1] for name, values in curves.items()
+    }
+    figures["gap"] = figures.get("test_loss", np.nan) - figures["train_loss"]
+    figures["gradient_norm"] = norm  # ‖∇𝓛̃‖², the mean over the steps
+    if setup.chip.light:
+        train = setup.data.train
+        outputs, jacobian = setup.chip.ideal.outputs_and_jacobian(weights, train.rows)
+        errors = outputs - train.targets
+        gradient = 2 * np.tensordot(errors, jacobian, 2) / errors.size + setup.plan.l2 * weights
+        figures |= {"ideal_train_loss": np.mean(errors**2), "ideal_gradient_norm": gradient @ gradient}
+    return {name: float(value) for name, value in figures.items() if np.isfinite(value)}

@@ -1,0 +1,66 @@
+"""A grid over a job's fields and seeds."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import yaml
+
+from hwqnn.errors import InputError
+from hwqnn.records.job import Job
+from hwqnn.records.job_file import set_field
+from hwqnn.runs.identity import ADJUSTABLE
+
+MAX_CELLS = 10_000
+
+
+class Cell(NamedTuple):
+    settings: dict[str, Any]  # what sets it apart from the other cells
+    job: Job
+
+
+def expand(fields: Mapping[str, Any], grid: Mapping[str, Sequence[Any]], seeds: int = 1) -> list[Cell]:
+    """Every combination, each with `seeds` seeds counted up from the job's own. All are validated."""
+    for name, values in grid.items():
+        if name.partition(".")[0] in ADJUSTABLE:
+            raise InputError(
+                f"The grid varies {name}, which holds for the whole sweep. Give it once, with --set."
+            )
+        if not len(values):
+            raise InputError(f"The grid has no values for {name}. Give at least one.")
+    if seeds < 1 or (seeds > 1 and "seed" in grid):
+        raise InputError(f"seeds is {seeds}; expected 1 or more, and just 1 if the grid lists seed itself.")
+    if (count := seeds * prod(map(len, grid.values()))) > MAX_CELLS:
+        raise InputError(f"The grid has {count:,} cells; the limit is {MAX_CELLS:,}. Split it.")
+    cells = []
+    for values in product(*grid.values()):
+        settings, changed = dict(zip(grid, values, strict=True)), deepcopy(dict(fields))
+        for name, value in settings.items():
+            set_field(changed, name, deepcopy(value))
+        first = Job.parse(changed).seed
+        cells += [
+            Cell(settings | {"seed": seed}, Job.parse(changed | {"seed": seed}))
+            for seed in range(first, first + seeds)
+        ]
+    return cells
+
+
+def parse_grid(options: Iterable[str]) -> dict[str, list[Any]]:
+    """From texts such as `model.layers=2,8,16`."""
+    grid: dict[str, list[Any]] = {}
+    for option in options:
+        name, equals, text = (part.strip() for part in option.partition("="))
+        try:
+            values = yaml.safe_load(f"[{text}]")
+        except (yaml.YAMLError, RecursionError, ValueError):
+            values = None
+        if not (name and equals and isinstance(values, list)):
+            raise InputError(
+                f"--grid is {option!r:.80}; expected FIELD=VALUE,VALUE, as in model.layers=2,8,16."
+            )
+        if name in grid:
+            raise InputError(f"--grid names {name} twice. List all its values in one option.")
+        grid[name] = values
+    return grid

@@ -1,0 +1,166 @@
+"""Quantum statistical queries on any device (Du, Theorem 3)."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from qiskit import QuantumCircuit
+
+from hwqnn.arrays import Floats
+from hwqnn.backends.budget import Budget
+from hwqnn.backends.cloud import CloudSpec, connect, is_cloud
+from hwqnn.backends.devices import load_device
+from hwqnn.backends.offline import OfflineDevice, SimulatorName
+from hwqnn.backends.pricing import price
+from hwqnn.backends.protocol import Cost, Work
+from hwqnn.compiler.compiled import CompiledModel
+from hwqnn.errors import InputError
+from hwqnn.model.model import Model
+from hwqnn.records.journal import Journal
+from hwqnn.runs.dispatch import Dispatcher, require_budget
+from hwqnn.theory.queries import hoeffding_shots
+from hwqnn.twin.layout import compile_model
+from hwqnn.twin.rate import estimate_rate
+from hwqnn.twin.twin import Twin
+
+MAX_SHOTS = 10**8
+_MAX_TWIN_QUBITS = 10
+
+# The bit that each of some qubits must read. A query asks for its probability.
+Event = Mapping[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class QueryPlan:
+    """One circuit that answers several events from the same shots."""
+
+    compiled: CompiledModel
+    outcomes: Floats  # (events, 2^readouts): 1 where an outcome belongs to the event
+    rate: float
+    shots: int
+    cost: Cost
+    checked_on_twin: bool  # if not, the shots are right only for global depolarizing noise
+    key: str
+
+
+class Queries:
+    """Answers queries through the budget and a journal. Use it in a `with`.
+
+    A cloud device needs a `budget`, which covers all the queries, and a `journal` file, from which
+    a query that was already paid for is answered.
+    """
+
+    def __init__(
+        self,
+        device: str,
+        budget: Budget | Mapping[str, float] | None = None,
+        journal: str | Path | None = None,
+        simulator: SimulatorName = "aer",
+        seed: int = 0,
+        cloud: CloudSpec | None = None,
+    ) -> None:
+        self._budget, self._simulator, self._seed = Budget.parse(budget or {}), simulator, seed
+        self._cloud, self._service = cloud or CloudSpec(), None
+        if is_cloud(device):
+            self.device, self._service = connect(device, self._cloud)
+            require_budget(self.device, self._budget)
+            if journal is None:
+                raise InputError(
+                    f"journal is missing. Name a file, so that no shot paid for on {device} is lost."
+                )
+        else:
+            self.device = load_device(device)
+        self._closing = ExitStack()
+        self._journal = self._closing.enter_context(Journal(journal or ":memory:"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    @property
+    def spent(self) -> Cost:
+        return self._journal.spent()
+
+    def plan(
+        self, circuit: QuantumCircuit, events: Sequence[Event], tolerance: float, failure: float
+    ) -> QueryPlan:
+        """Shots and a price for all `events` to be within `tolerance`, but with probability `failure`."""
+        if not (0 < tolerance < 1 and 0 < failure < 1):
+            raise InputError(
+                f"tolerance and failure are {tolerance} and {failure}; expected each between 0 and 1."
+            )
+        if not events or not all(event and set(event.values()) <= {0, 1} for event in events):
+            raise InputError("Each event must map one or more qubits to 0 or 1, as in {0: 1, 3: 1}.")
+        readout = sorted({qubit for event in events for qubit in event})
+        compiled = compile_model(Model.from_circuit(circuit, [], [], readout), self.device)
+        bits = dict(
+            zip(readout, np.arange(2 ** len(readout)) >> np.arange(len(readout))[:, None] & 1, strict=True)
+        )
+        outcomes = np.array(
+            [np.all([bits[q] == bit for q, bit in e.items()], axis=0) for e in events], np.float64
+        )
+        rate = estimate_rate(compiled, method="product").total
+        checked = len(compiled.qubits) <= _MAX_TWIN_QUBITS
+        margin = _margin(compiled, outcomes, rate, tolerance) if checked else tolerance * (1 - rate)
+        shots = hoeffding_shots(margin, failure / len(events))
+        if shots > MAX_SHOTS:
+            raise InputError(
+                f"tolerance is {tolerance}, which {self.device.name}'s noise (p̃ = {rate:.3f}) puts out of "
+                f"reach of {MAX_SHOTS:,} shots. Raise it, or use a shorter circuit or a better device."
+            )
+        shots = max(int(shots), self.device.profile.limits.min_shots)
+        asked = (
+            self.device.name,
+            self._seed,
+            compiled.model.lowered.gates,
+            readout,
+            outcomes.tolist(),
+            tolerance,
+            failure,
+        )
+        key = f"query-{hashlib.sha256(repr(asked).encode()).hexdigest()[:24]}"
+        cost = price(self.device, [compiled.native], 1, shots)
+        return QueryPlan(
+            compiled, outcomes, rate, shots, cost, checked or self.device.depolarizing is not None, key
+        )
+
+    def answer(self, plan: QueryPlan) -> Floats:
+        """Each event's probability, with the depolarizing bias undone."""
+        journal, work = self._journal, Work((plan.compiled.native,), np.zeros((1, 1, 0)), plan.shots)
+        if journal.is_complete(plan.key) is None:
+            journal.note(plan.key, {"rate": plan.rate})
+        else:  # as first sent, whatever a newer calibration would choose
+            work = journal.work(plan.key)
+        backend = self._service or OfflineDevice(plan.compiled, self._simulator, self._seed)
+        with Dispatcher(
+            journal, self.device, backend, self._budget, attempts=self._cloud.attempts
+        ) as dispatcher:
+            histogram = dispatcher.measure(plan.key, work).histogram[0, 0]
+        rate, frequencies = journal.notes(plan.key)[-1]["rate"], plan.outcomes @ histogram / histogram.sum()
+        return ((frequencies - rate * plan.outcomes.mean(axis=1)) / (1 - rate)).clip(0, 1)
+
+    def ask(
+        self, circuit: QuantumCircuit, events: Sequence[Event], tolerance: float, failure: float
+    ) -> Floats:
+        return self.answer(self.plan(circuit, events, tolerance, failure))
+
+
+def _margin(compiled: CompiledModel, outcomes: Floats, rate: float, tolerance: float) -> float:
+    """How far a frequency may stray from the twin's before an answer is off by the tolerance.
+
+    It is τ(1 − p̃) under global depolarizing noise; other noise uses some of it up. The twin sets
+    only the number of shots, never an answer.
+    """
+    ideal, noisy = (
+        outcomes @ Twin(compiled, rate=fixed).distribution(np.zeros((1, 0)))[0] for fixed in (0.0, None)
+    )
+    bias = noisy - (1 - rate) * ideal - rate * outcomes.mean(axis=1)
+    # Answers are clipped, so one near 0 cannot be too low, nor one near 1 too high.
+    harmful = np.maximum(np.where(ideal + tolerance <= 1, bias, 0), np.where(ideal >= tolerance, -bias, 0))
+    return float(tolerance * (1 - rate) - harmful.max())

@@ -1,0 +1,78 @@
+"""The bounds as a prediction and a run state them."""
+
+import numpy as np
+import pytest
+
+from hwqnn.records.job import Job
+from hwqnn.records.job_file import set_field
+from hwqnn.runs.bounds import job_bounds
+from hwqnn.runs.run import run_job
+from hwqnn.runs.setup import prepare
+from hwqnn.runs.simulate import simulate
+from hwqnn.runs.stability import measure_stability
+
+
+def job(**changes):
+    fields = {
+        "device": "depolarizing:0.01",
+        "simulator": "twin",
+        "data": {"source": "breast_cancer", "features": 2, "train": 20, "test": 40},
+        "model": {"layers": 1},
+        "training": {"steps": 10, "batch": "full", "shots": 20, "optimizer": "sgd", "evaluations": 1},
+        "execution": {"copies": 1},
+        "forecast": {"members": 3},
+    }
+    for name, value in changes.items():
+        set_field(fields, name.replace("__", "."), value)
+    return Job.parse(fields)
+
+
+@pytest.mark.parametrize(
+    ("changes", "word"),
+    [
+        ({}, None),
+        ({"device": "fake_manila"}, None),
+        ({"training__shots": "auto", "training__batch": 4}, None),
+        ({"training__optimizer": "adam"}, "Adam"),
+        ({"training__gradient": "spsa"}, "SPSA"),
+        ({"model__input_scaling": True}, "scaled"),
+        ({"device": "fake_manila", "execution__copies": 2}, "2 copies"),
+        ({"execution__mitigation": ["rescale"]}, "rescale"),
+        ({"mismatch__drift": 1}, "drifts"),
+        ({"mismatch__noise_scale": 0.1}, "above 1/S̃"),
+        ({"data__validation": 10}, "Early stopping"),
+    ],
+)
+def test_a_jobs_unmet_assumption_is_found(changes, word):
+    unmet = job_bounds(prepare(job(**changes)))["utility_r1"].tightened.unmet
+    assert len(unmet) == bool(word) and (word or "") in "".join(unmet)
+
+
+@pytest.mark.parametrize("device", ["depolarizing:0.05", "fake_manila"])
+@pytest.mark.parametrize("batch", [3, "full"])
+def test_the_tightened_r1_holds(device, batch):
+    setup = prepare(job(device=device, training__batch=batch, training__steps=40, training__l2=0.01))
+    bound = job_bounds(setup)["utility_r1"].tightened
+    assert bound.applies and not bound.vacuous
+    assert 0 < simulate(setup, 20).curve("gradient_norm").mean() < bound.value
+
+
+def test_measured_stability_is_within_its_bound_and_falls_with_the_rows():
+    few, many = (
+        prepare(job(training__shots="exact", training__steps=2, data__train=rows)) for rows in (20, 400)
+    )
+    measured = measure_stability(few, 8)
+    assert 0 < measured.mean <= measured.largest < job_bounds(few)["stability"].tightened.value < 1
+    assert measure_stability(many, 8).mean < measured.mean / 4
+    assert measure_stability(prepare(job(training__steps=0))).largest == 0
+
+
+def test_a_run_stores_the_certificate_and_the_stability(tmp_path):
+    run = run_job(job(), tmp_path)
+    assert run.bounds["held_out_loss"].tightened.value == pytest.approx(
+        run.observed.test_loss[-1] + np.sqrt(np.log(20) / 80)
+    )
+    assert run.bounds["held_out_error"].tightened.value > run.comparison.observed_bounds["held_out_error"]
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert all(pair.title in page for pair in run.bounds.values())
+    assert f"{run.measured_stability.mean:.3g}" in page
