@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from qiskit_ibm_runtime import QiskitRuntimeService
 from qiskit_ibm_runtime.accounts import AccountNotFoundError
+from qiskit_ibm_runtime.exceptions import IBMInputValueError
 
 from hwqnn.backends.cloud import CloudSpec, LiveDevice
 from hwqnn.backends.ibm_errors import call, redact
@@ -107,11 +108,16 @@ class Account:
             except AccountNotFoundError:
                 named = f" named {self.name!r} (cloud.account)" if self.name else ""
                 raise InputError(f"No IBM Quantum account{named} is set up. {SET_UP}") from None
+            except IBMInputValueError:  # the value is not repeated, as it may be a misplaced API key
+                raise InputError(
+                    "cloud.instance, or the instance saved with the account, is none that this API key can "
+                    "use. Copy its name or CRN from https://quantum.cloud.ibm.com/instances."
+                ) from None
 
         try:
             self.service = self.call(sign_in, "signing in")
         except Refused as error:
-            raise Refused(f"{error} Check cloud.instance and the API key. {SET_UP}") from None
+            raise Refused(f"{error} Check the API key. {SET_UP}") from None
         account = self.service.active_account()
         self._api_key, self.instance = account["token"], account.get("instance")
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from qiskit_ibm_runtime import Batch, Session
 
+from hwqnn.backends.protocol import Unavailable
+
 
 class Modes:
     """Methods call the client directly, and the caller translates its errors."""
@@ -21,7 +23,11 @@ class Modes:
         if self.mode == "job":
             return backend
         with self._lock:
-            if self.current is None or not self.current.details()["accepting_jobs"]:
+            if self.current is not None and not self.current.details()["accepting_jobs"]:
+                if self.mode == "session":  # `max_seconds` is stale until its last seconds are booked
+                    raise Unavailable("The IBM session has ended.")
+                self.current = None
+            if self.current is None:
                 if self.mode == "batch":
                     self.current = Batch(backend)
                 else:
@@ -46,6 +52,8 @@ class Modes:
             if details["accepting_jobs"] and (close or session_id != current):
                 session.close()
                 details = session.details()
+            if session_id == current and not details["accepting_jobs"]:
+                self.current = None
             seconds[session_id] = float(details["usage_time"] or 0)
             if details["state"] == "closed":
                 self._final[session_id] = seconds[session_id]

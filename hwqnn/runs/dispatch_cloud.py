@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 
 from hwqnn.backends import clock
 from hwqnn.backends.budget import Budget
@@ -51,12 +52,9 @@ class CloudDispatch:
             intents = plan.intents(jobs.open.values())
             if not intents and not jobs.open:
                 return
-            try:
-                self._send_again()
-                if intents and not jobs.errors:
-                    self._send(plan, intents, work)
-            except (Unavailable, Refused) as error:
-                jobs.errors.append(error)
+            self._send_again()
+            if intents and not jobs.errors:
+                jobs.attempt(partial(self._send, plan, intents, work))
             if jobs.changes > before:
                 faults = idle = 0
             if jobs.errors:

@@ -109,6 +109,14 @@ class Jobs:
         for session, seconds in meter(self.ledger.sessions(), close).items() if meter else ():
             self.ledger.book_session(session, billed(Cost(qpu_seconds=seconds), self.prices))
 
+    def attempt(self, request: Callable[[], T]) -> tuple[T] | None:
+        """The answer, or None after adding the service's fault to `errors`."""
+        try:
+            return (request(),)
+        except (Unavailable, Refused) as error:
+            self.errors.append(error)
+            return None
+
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
         with suppress(HwqnnError):  # a session left open times out, and the next resume books it
@@ -127,11 +135,14 @@ class Jobs:
             return state, outcome, [] if self.service.idempotent else self._find(submission)
 
         finished = [(submission, *end) for submission, end in self._each(fetch, group) if end]
+        # Once its jobs have ended, nothing else would lead a later process to their session.
+        if not finished or not self.attempt(self.book_sessions):
+            return False
         with self.journal.store.transaction():
             for submission, state, outcome, job_ids in finished:
                 self._add_duplicates(submission, job_ids)
                 self._end(submission, state, outcome)
-        return bool(finished)
+        return True
 
     def _end(self, submission: Submission, state: JobState, outcome: Outcome) -> None:
         usage = billed(outcome.usage, self.prices)
@@ -188,15 +199,8 @@ class Jobs:
     ) -> list[tuple[Submission, T]]:
         """The answers to the requests that succeeded. One failure must not lose the other answers."""
 
-        def attempt(submission: Submission) -> tuple[Submission, T] | None:
-            try:
-                return submission, request(submission)
-            except (Unavailable, Refused) as error:
-                self.errors.append(error)
-                return None
-
-        answers = (self._pool.map if len(submissions) > 1 else map)(attempt, submissions)
-        return [answer for answer in answers if answer]
+        answers = self._pool.map(lambda s: self.attempt(lambda: request(s)), submissions)
+        return [(s, answer[0]) for s, answer in zip(submissions, answers, strict=True) if answer]
 
 
 def _check_account(journal: Journal, service: Service) -> None:

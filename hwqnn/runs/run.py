@@ -21,7 +21,7 @@ from hwqnn.records.record import VERSION
 from hwqnn.records.result import Probe, RunRecord
 from hwqnn.runs.compare import compare
 from hwqnn.runs.consent import check_affordable, describe
-from hwqnn.runs.dispatch import Dispatcher
+from hwqnn.runs.dispatch import Dispatcher, require_budget
 from hwqnn.runs.forecast import forecast
 from hwqnn.runs.identity import fingerprint
 from hwqnn.runs.predict import predict
@@ -59,6 +59,7 @@ def run_job(
                     f"or go on with that run by `hwqnn resume {run.path}`."
                 )
             if not run.has(RESULT):
+                _check_budget(run, job.budget)
                 run.save_job(
                     run.job().model_copy(update={"budget": job.budget, "cloud": job.cloud}), identity
                 )
@@ -84,6 +85,7 @@ def resume_run(
     _check_detach(run.job(), detach)
     with run.owned():
         if budget is not None and not run.has(RESULT):
+            _check_budget(run, budget)
             run.save_job(run.job().model_copy(update={"budget": budget}), run.fingerprint())
         return _continue(run, detach, on_step)
 
@@ -107,6 +109,12 @@ def write_report(run: RunFolder) -> Path:
 def _check_detach(job: Job, detach: bool) -> None:
     if detach and not is_cloud(job.device):
         raise InputError(f"--detach leaves a job in a cloud queue, and {job.device} runs here. Remove it.")
+
+
+def _check_budget(run: RunFolder, budget: Budget) -> None:
+    """Before it replaces the stored one."""
+    if is_cloud(run.job().device) and not budget.is_set:
+        require_budget(load_setup(run).device, budget)
 
 
 def _continue(

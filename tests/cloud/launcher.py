@@ -1,0 +1,69 @@
+"""Runs `hwqnn` commands in children of one warm process, so that each costs a fork and not the imports.
+
+For each line of JSON on standard input it prints the child's id, and then its exit code and output.
+"""
+
+import gc
+import json
+import os
+import sys
+import traceback
+from importlib import import_module
+from pathlib import Path
+
+from hwqnn.backends import clock
+from hwqnn.cli.app import main
+from tests.servers.clock import Clock
+
+WARM = ("hwqnn.backends.ibm_service", "hwqnn.backends.braket_service", "hwqnn.runs.run", "hwqnn.runs.manage")
+
+
+def command(request, output):
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.environ.update(request["environment"])
+    clock.source = Clock(Path(request["clock"]))
+    sys.argv = ["hwqnn", *request["arguments"]]
+    try:
+        main()
+    except SystemExit as stop:
+        return stop.code or 0
+    except BaseException:
+        traceback.print_exc()
+    return 1
+
+
+def warm_up(folder):
+    """An offline run loads the twin's kernels and the report's libraries."""
+    from hwqnn.records.job_file import load_job
+    from hwqnn.runs.run import run_job
+    from tests.cloud.jobs import write_job
+
+    for module in WARM:
+        import_module(module)
+    run_job(load_job(write_job(folder, "fake_manila", steps=1, simulator="twin")), folder / "run")
+    gc.freeze()
+
+
+def serve():
+    child = None
+    for line in sys.stdin:
+        if child:  # reaped only now, so that a late signal cannot reach another process under its id
+            os.waitpid(child, 0)
+        read, write = os.pipe()
+        if not (child := os.fork()):
+            code = command(json.loads(line), write)
+            sys.stdout.flush()
+            os._exit(code)
+        os.close(write)
+        print(child, flush=True)
+        with os.fdopen(read) as pipe:
+            output = pipe.read()
+        end = os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+        code = end.si_status if end.si_code == os.CLD_EXITED else -end.si_status
+        print(json.dumps([code, output]), flush=True)
+
+
+if __name__ == "__main__":
+    warm_up(Path(sys.argv[1]))
+    serve()

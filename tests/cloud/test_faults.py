@@ -1,0 +1,162 @@
+"""Each fault, through the real SDKs: the counts are an unbroken run's, and no row is paid for twice."""
+
+import pytest
+
+from hwqnn.errors import RunStopped
+from tests.cloud.crashes import FAULTS
+
+VENDORS = ["ibm_manila", "iqm_garnet"]
+
+
+def clean(bench):
+    """The counts without faults. Its rows are then struck off the list of those paid for."""
+    counts = bench.measure("clean")
+    bench.server.clock.sleep(61)
+    for job in bench.server.jobs.values():
+        job.rows = []
+    return counts
+
+
+def assert_paid_once(bench):
+    assert sorted(bench.server.paid_rows.values()) == [1] * 12
+    assert bench.journal.spent().usd == pytest.approx(bench.server.bill.usd)
+    assert not bench.journal.ledger.open()
+
+
+def through_pauses(bench):
+    """Expired AWS credentials pause a run, since only the user can renew them."""
+    for _ in range(8):
+        try:
+            return bench.measure()
+        except RunStopped as stop:
+            assert stop.state == "paused"
+            assert not any(secret in str(stop) for secret in bench.server.SECRETS)
+    pytest.fail("the run never went on")
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("device", VENDORS)
+def test_a_fault_on_every_route_changes_nothing(bench, device, fault):
+    bench = bench(device)
+    expected = clean(bench)
+    bench.server.page_size, bench.server.queue_seconds = 1, 30
+    for route in ("submit", "find", "state", "result", "cancel", "device"):
+        bench.server.inject(route, fault)
+    assert (through_pauses(bench) == expected).all()
+    assert_paid_once(bench)
+
+
+@pytest.mark.parametrize("device", [*VENDORS, "ionq_forte"])
+def test_only_rows_that_failed_are_run_again(bench, device):
+    bench = bench(device)
+    expected = clean(bench)
+    bench.server.fates.extend(["failed", "partial", "cancelled", "done", "partial"])
+    assert (bench.measure() == expected).all()
+    assert_paid_once(bench)
+    assert len(bench.journal.ledger.failures()) >= 3
+
+
+@pytest.mark.parametrize("device", VENDORS)
+def test_rows_that_keep_failing_pause_the_run_until_it_is_resumed(bench, device):
+    bench = bench(device)
+    bench.server.fates.extend(["done", "done", "failed", "failed", "failed"])
+    with pytest.raises(RunStopped, match="keep failing"):
+        bench.measure()
+    assert len(bench.server.jobs) == 5
+    bench.measure()
+    assert_paid_once(bench)
+
+
+def test_a_failure_that_cannot_succeed_is_not_retried(bench):
+    bench = bench("iqm_garnet")
+    bench.server.fates.append("unfit")
+    with pytest.raises(RunStopped, match="cannot succeed"):
+        bench.measure()
+    assert len(bench.server.jobs) == 3
+
+
+def test_a_lost_reply_is_looked_for_even_where_tokens_are_soon_forgotten(bench):
+    bench = bench("iqm_garnet")
+    bench.server.token_seconds = 0
+    bench.server.inject("submit", "lost", "error_after")
+    bench.measure()
+    assert_paid_once(bench)
+
+
+def test_a_job_that_is_slow_to_show_in_searches_is_not_sent_again(bench):
+    bench = bench("ibm_manila")
+    bench.server.search_delay = 90
+    bench.server.inject("submit", "lost")
+    bench.measure()
+    assert len(bench.server.jobs) == 3
+    assert_paid_once(bench)
+
+
+def test_a_duplicate_from_ibms_client_is_cancelled_before_detaching(bench):
+    bench = bench("ibm_manila")
+    bench.server.queue_seconds, bench.server.search_delay = 3600, 30
+    bench.server.inject("submit", "error_after")
+    with pytest.raises(RunStopped, match="in the queue"):
+        bench.measure(detach=True)
+    assert sorted(job.fate for job in bench.server.jobs.values()) == ["cancelled", "done", "done", "done"]
+
+
+def test_a_duplicate_that_ran_is_booked_and_reported(bench, caplog):
+    bench = bench("ibm_manila")
+    expected = clean(bench)
+    bench.server.queue_seconds = 0
+    bench.server.inject("submit", "error_after")
+    assert (bench.measure() == expected).all()
+    (duplicate,) = bench.journal.ledger.duplicates()
+    assert duplicate.cost.usd > 0
+    assert duplicate.job_id in caplog.text
+    assert bench.journal.spent().usd == pytest.approx(bench.server.bill.usd)
+
+
+@pytest.mark.parametrize("device", VENDORS)
+def test_a_service_that_stays_down_pauses_the_run(bench, device):
+    bench = bench(device)
+    bench.server.inject("submit", *["throttled"] * 1000)
+    with pytest.raises(RunStopped, match="when the service is back"):
+        bench.measure()
+    assert not bench.server.jobs
+
+
+@pytest.mark.parametrize("device", VENDORS)
+@pytest.mark.parametrize("after", [None, "submit"])
+def test_an_offline_device_pauses_the_run(bench, device, after):
+    bench = bench(device)
+    bench.server.online = after is not None
+    bench.server.watch = lambda route: route == after and setattr(bench.server, "online", False)
+    with pytest.raises(RunStopped, match="offline") as stop:
+        bench.measure()
+    assert stop.value.state == "paused"
+    bench.server.online, bench.server.watch = True, None
+    bench.measure()
+    assert_paid_once(bench)
+
+
+def test_a_recalibration_is_noted_once_and_a_dead_part_pauses_the_run(bench):
+    bench = bench("ibm_manila")
+    chip, qubits = bench.server.chips["ibm_manila"], bench.compiled.native.qubits
+    bench.measure("before")
+    chip.recalibrate(bench.server.clock.time(), dead_qubit=min(set(range(5)) - set(qubits)))
+    bench.measure("after")
+    bench.measure("later")
+    assert len(bench.journal.notes("calibration")) == 1
+    for dead, named in (
+        ({"dead_qubit": qubits[0]}, f"qubit {qubits[0]}"),
+        ({"dead_coupler": qubits}, "coupler"),
+    ):
+        chip.recalibrate(bench.server.clock.time(), **dead)
+        with pytest.raises(RunStopped, match=named):
+            bench.measure()
+    assert len(bench.server.jobs) == 9
+
+
+def test_ibms_rate_limit_holds_across_restarts(bench):
+    bench = bench("ibm_manila")
+    for step in range(4):
+        bench.measure(f"step-{step}")
+    assert len(bench.server.jobs) == 12
+    assert bench.server.over_rate_limit == 0
