@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from math import pi, remainder
 
-from qiskit import transpile
+from qiskit.circuit.equivalence_library import SessionEquivalenceLibrary
+from qiskit.transpiler import PassManager
+from qiskit.transpiler.passes import BasisTranslator, InverseCancellation, Optimize1qGatesDecomposition
 
 from hwqnn.calibration.device import Device
 from hwqnn.compiler.native import NativeCircuit
@@ -30,14 +32,12 @@ def synthesize(wiring: Wiring, device: Device, qubits: Sequence[int]) -> NativeC
 
 @lru_cache(maxsize=64)  # most patches of a chip have the same gates in the same directions
 def _native_gates(wiring: Wiring, entanglers: _Entanglers, free_rotation: bool) -> tuple[Gate, ...]:
-    # Level 1 is exact, and leaves each parameter alone in its own rz.
-    circuit = transpile(
-        wiring.to_qiskit(_expand(wiring.circuit.gates, dict(entanglers))),
-        target=gate_target(wiring.wires, dict(entanglers)),
-        initial_layout=list(range(wiring.wires)),
-        routing_method="none",
-        optimization_level=1,
-    )
+    # These passes are exact, and leave each parameter alone in its own rz. Qiskit's presets would
+    # first load every installed plug-in, and with them IBM's cloud client.
+    target = gate_target(wiring.wires, dict(entanglers))
+    translate = BasisTranslator(SessionEquivalenceLibrary, None, target)
+    manager = PassManager([InverseCancellation(), translate, Optimize1qGatesDecomposition(target=target)])
+    circuit = manager.run(wiring.to_qiskit(_expand(wiring.circuit.gates, dict(entanglers))))
     gates = _join_frames(read_gates(circuit, range(wiring.wires))[0])
     return tuple(_join_frames(_join_pulses(gates)) if free_rotation else gates)
 
@@ -48,6 +48,9 @@ def _expand(gates: Iterable[Gate], entanglers: dict[tuple[int, int], str]) -> It
         if gate.slot is not None and gate.name != "rz":
             before, after = ("sx", "sxdg") if gate.name == "ry" else ("h", "h")
             yield from (Gate(before, gate.wires), gate._replace(name="rz"), Gate(after, gate.wires))
+        elif gate.name == "cx" and gate.wires not in entanglers:  # the coupler runs the other way
+            turn = [Gate("h", (wire,)) for wire in gate.wires]
+            yield from (*turn, Gate("cx", gate.wires[::-1]), *turn)
         elif gate.name == "cx" and entanglers.get((gate.wires[0], gate.wires[1])) in ("rzz", "rxx"):
             yield from _ising_cx(entanglers[gate.wires[0], gate.wires[1]], *gate.wires)
         else:

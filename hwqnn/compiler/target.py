@@ -17,9 +17,12 @@ def calibrated_target(calibration: Calibration, qubits: Sequence[int]) -> Target
     index = {qubit: position for position, qubit in enumerate(qubits)}
     parts = [calibration.qubit[qubit] for qubit in qubits]
     entanglers: dict[str, dict[tuple[int, int], Any]] = defaultdict(dict)
+    # Qiskit cannot turn gates round on a chip that mixes kinds. For a layout, any one kind will do.
+    mixed = len({coupler.gate for coupler in calibration.coupler.values()}) > 1
     for (first, second), coupler in calibration.coupler.items():
         if first in index and second in index:
-            entanglers[coupler.gate][index[first], index[second]] = InstructionProperties(error=coupler.error)
+            properties = InstructionProperties(error=coupler.error)
+            entanglers["cx" if mixed else coupler.gate][index[first], index[second]] = properties
     return _target([part.gate_error for part in parts], [part.readout_error for part in parts], entanglers)
 
 

@@ -101,14 +101,21 @@ def route(wiring: Wiring, calibration: Calibration, free: Sequence[int], start: 
         optimization_level=1,
         seed_transpiler=0,
     )
-    return Wiring.compact(*read_gates(routed, free), source.slots)
+    placed = Wiring.compact(*read_gates(routed, free), source.slots)
+    if not placed.fits(calibration, placed.circuit.qubits):  # Qiskit takes no couplers to mean all
+        raise _disconnected(wiring)
+    return placed
 
 
 def _transpile(wiring: Wiring, **options: object) -> QuantumCircuit:
     try:
         return transpile(wiring.to_qiskit(), **options)
     except TranspilerError:
-        raise InputError(
-            f"The model needs {wiring.wires} connected qubits, and working couplers do not join that many "
-            "of the allowed ones. Lower model.qubits, or choose other qubits."
-        ) from None
+        raise _disconnected(wiring) from None
+
+
+def _disconnected(wiring: Wiring) -> InputError:
+    return InputError(
+        f"The model needs {wiring.wires} connected qubits, and working couplers do not join that many "
+        "of the allowed ones. Lower model.qubits, or choose other qubits or another device."
+    )

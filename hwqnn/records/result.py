@@ -70,7 +70,7 @@ class Comparison(Record):
     drift: Interval | None = None  # the rise in noise scale over the run
     angle_error: float | None = None  # RMS, in radians; None when none was detected
     probe_coverage: float | None = None
-    observed_bounds: dict[str, float] = {}  # the measured quantity behind each bound
+    observed_bounds: dict[str, float]  # the measured quantity behind each bound
     gradient: GradientCheck | None = None
     mitigation: MitigationEffect | None = None
 

@@ -30,9 +30,8 @@ def run_probe(
     frequencies = counts.ones / counts.shots[:, None, None]
     found, errors = {}, {}
     for column, copy in enumerate(copies):
-        twin = chip.twin(copy, 1, 1.0) if chip.light else None
         lines, (errors[copy], offset_error), scale = design.measure(
-            frequencies[:, column], counts.shots, chip.rates[copy], twin
+            frequencies[:, column], counts.shots, chip.copies[copy], chip.rates[copy]
         )
         total, offset = lines.mean(axis=0).tolist()
         found[copy] = CopyProbe(

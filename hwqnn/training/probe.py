@@ -8,12 +8,13 @@ import numpy as np
 from hwqnn.arrays import Floats, generator
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.wiring import Wiring
-from hwqnn.twin.paths import sample_paths
+from hwqnn.twin.paths import follow_paths, sample_paths
 from hwqnn.twin.rate import Rate, fit_line, random_angles
 from hwqnn.twin.twin import Twin
 
 _ROWS = 16
 _TRIED = 4096
+_CLIFFORD = "Clifford angles"
 # Wider than this, random angles all give outputs near 1/2, and only Clifford angles reach the ends.
 _MAX_RANDOM_QUBITS = 8
 
@@ -42,17 +43,27 @@ class ProbeDesign:
         """From (table rows, readouts) to each read-out's values on its own rows."""
         return np.diagonal(values.reshape(*self.ideal.shape, -1), axis1=1, axis2=2)
 
-    def measure(self, frequencies: Floats, shots: Floats, calibrated: Rate, twin: Twin | None) -> Measured:
-        """With the `twin`, correct for the way in which these few angles differ from all angles."""
-        seen = self.own(frequencies)
+    def expected(self, compiled: CompiledModel) -> Floats:
+        """What the calibration says of these very angles."""
+        if self.method != _CLIFFORD:
+            return self.own(Twin(compiled).at(self.table))
+        native, calibration = compiled.native, compiled.device.calibration
+        paths = [
+            follow_paths(native, calibration, wire, self.angles[:, r])
+            for r, wire in enumerate(native.readout)
+        ]
+        return 0.5 + (self.ideal - 0.5) * np.column_stack([path.contraction for path in paths])
+
+    def measure(
+        self, frequencies: Floats, shots: Floats, compiled: CompiledModel, calibrated: Rate
+    ) -> Measured:
+        """Fit the line, and correct it for the way in which these few angles differ from all angles."""
+        seen, usual = self.own(frequencies), np.array(calibrated.by_readout)
         lines, residuals = fit_line(self.ideal, seen)
-        usual = here = np.array(calibrated.by_readout)
-        if twin is not None:
-            here, expected_residuals = fit_line(self.ideal, self.own(twin.at(self.table)))
+        here, expected_residuals = fit_line(self.ideal, self.expected(compiled))
         decay, expected_decay = (-np.log((1 - part[:, 0]).clip(1e-3)).sum() for part in (lines, here))
         scale = max(0.0, decay / expected_decay) if expected_decay > 1e-9 else 1.0
-        if twin is not None:
-            residuals = residuals - scale * expected_residuals
+        residuals -= scale * expected_residuals
         kept = (1 - lines[:, 0]) * ((1 - usual[:, 0]).clip(1e-3) / (1 - here[:, 0]).clip(1e-3)) ** scale
         offsets = lines[:, 1] + scale * (usual[:, 1] - here[:, 1])
         rows, readouts = seen.shape
@@ -85,4 +96,4 @@ def design_probe(compiled: CompiledModel, rows: Floats, seed: int) -> ProbeDesig
     if ideal.std(axis=0).min() < 0.05:
         return None
     table = np.stack([angles[chosen] for (angles, _), chosen in zip(tried, ends, strict=True)], axis=1)
-    return ProbeDesign(table, ideal, "Clifford angles" if wide else "extreme random angles")
+    return ProbeDesign(table, ideal, _CLIFFORD if wide else "extreme random angles")

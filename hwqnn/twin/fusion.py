@@ -65,7 +65,8 @@ def fuse(circuit: NativeCircuit, calibration: Calibration | None, idle: bool = T
             if calibration:
                 coupler = calibration.coupler[circuit.qubits[gate.wires[0]], circuit.qubits[gate.wires[1]]]
                 decays = [transfer.relaxation(parts[wire], coupler.gate_ns) for wire in gate.wires]
-                entangler = entangler * (1 - transfer.depolarizing_rate(coupler.error, decays))
+                kept = 1 - transfer.depolarizing_rate(coupler.error, decays)
+                entangler = entangler * (kept or 1e-100)  # never 0, which would hide where each entry is
                 entangler[0, 0] = 1
             blocks.append(Block(gate.wires, tuple(runs[wire] for wire in gate.wires), entangler))
             runs.update({wire: Run([decay]) for wire, decay in zip(gate.wires, decays, strict=True)})

@@ -11,7 +11,9 @@ from hwqnn.errors import InputError
 from hwqnn.model.model import Model
 from hwqnn.twin.rate import SAMPLES, estimate_rate
 
-_CANDIDATES = 16
+_CANDIDATES = 24
+# Up to here the search of placements is all but complete. Beyond, Qiskit's choice competes too.
+_SEARCHED_WIRES = 6
 _SCREENING_SAMPLES = 256
 
 
@@ -27,15 +29,19 @@ def compile_model(
         _check_pinned(model, device, qubits, free)
         start = [qubits[qubit] for qubit in wiring.circuit.qubits]
         return _placed(model, device, route(wiring, device.calibration, sorted(qubits), start))
+    small = wiring.wires <= _SEARCHED_WIRES
+    count = _CANDIDATES if small else 3
+    found = candidates(model, device, wiring, free, count)
+    if small and found:
+        return ranked(ranked(found)[:4], SAMPLES)[0]
     routed = _qiskit_wiring(wiring, device, free)
-    count = _CANDIDATES if wiring.wires <= 6 else 3
-    found = candidates(model, device, wiring, free, count) or candidates(model, device, routed, free, count)
-    finalists = [*ranked(found)[:2], _placed(model, device, routed)]
-    return ranked(finalists, SAMPLES if wiring.wires <= 6 else _SCREENING_SAMPLES)[0]
+    return ranked(
+        [*(found or candidates(model, device, routed, free, count)), _placed(model, device, routed)]
+    )[0]
 
 
 def qiskit_layout(model: Model, device: Device) -> CompiledModel:
-    """The model on the qubits that Qiskit's level 3 picks, which `compile_model` always considers."""
+    """The model on the qubits that Qiskit's level 3 picks, for comparison."""
     return _placed(model, device, _qiskit_wiring(Wiring.of(model), device, free_qubits(model, device, ())))
 
 

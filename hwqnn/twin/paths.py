@@ -14,7 +14,7 @@ import numpy as np
 from hwqnn.arrays import Floats
 from hwqnn.calibration.record import Calibration
 from hwqnn.compiler.native import NativeCircuit
-from hwqnn.twin.fusion import fuse
+from hwqnn.twin.fusion import Block, fuse
 from hwqnn.twin.schedule import BLOCK, GROW, schedule
 from hwqnn.twin.transfer import gate_matrix
 
@@ -35,42 +35,76 @@ def sample_paths(
     circuit: NativeCircuit, calibration: Calibration | None, wire: int, count: int, rng: np.random.Generator
 ) -> Paths:
     """Walk `count` paths back from `wire` together, replacing those that die by copies of the others."""
-    ideal, noisy = fuse(circuit, None), fuse(circuit, calibration)
-    paulis = np.zeros((len(circuit.qubits) + 1, count), dtype=np.uint8)
     quarters = rng.integers(4, size=(circuit.slots, count), dtype=np.uint8)
-    paulis[wire] = _Z
-    signs, contraction, clifford = np.ones(count), np.ones(count), True
+    return _Walk(circuit, wire, quarters, rng, sampling=True).through(fuse(circuit, calibration))
 
-    def back_through(clean: Floats, real: Floats, held: np.ndarray) -> np.ndarray:
-        nonlocal signs, contraction, clifford
+
+def follow_paths(circuit: NativeCircuit, calibration: Calibration, wire: int, angles: Floats) -> Paths:
+    """The paths of angles that `sample_paths` gave for this model, on any qubits."""
+    quarters = (np.rint(angles.T / (pi / 2)) % 4).astype(np.uint8)
+    return _Walk(circuit, wire, quarters, np.random.default_rng(0), sampling=False).through(
+        fuse(circuit, calibration)
+    )
+
+
+class _Walk:
+    """Paths lie along the last axis of each array."""
+
+    def __init__(
+        self,
+        circuit: NativeCircuit,
+        wire: int,
+        quarters: np.ndarray,
+        rng: np.random.Generator,
+        sampling: bool,
+    ) -> None:
+        self._circuit, self._quarters, self._rng, self._sampling = circuit, quarters, rng, sampling
+        self._count = quarters.shape[1]
+        self._paulis = np.zeros((len(circuit.qubits) + 1, self._count), dtype=np.uint8)
+        self._paulis[wire] = _Z
+        self._signs, self._contraction, self._clifford = np.ones(self._count), np.ones(self._count), True
+
+    def through(self, noisy: list[Block]) -> Paths:
+        ideal = fuse(self._circuit, None)
+        for kind, subject, _ in reversed(schedule([block.wires for block in ideal], self._circuit.readout)):
+            if kind == BLOCK:
+                self._block(ideal[subject], noisy[subject])
+            elif kind == GROW and self._sampling and not self._resample(subject):
+                return Paths(np.empty(0), np.empty((0, self._circuit.slots)), None)
+        outputs = (1 - self._signs) / 2 if self._clifford else None
+        return Paths(self._contraction, self._quarters.T * (pi / 2), outputs)
+
+    def _block(self, ideal: Block, noisy: Block) -> None:
+        a, b = ideal.wires
+        pair = self._fixed(ideal.entangler, noisy.entangler, 4 * self._paulis[a] + self._paulis[b])
+        for wire, held, clean, real in zip(ideal.wires, divmod(pair, 4), ideal.runs, noisy.runs, strict=True):
+            for index, slot in reversed(list(enumerate(clean.slots, 1))):
+                held = self._fixed(clean.fixed[index], real.fixed[index], held)
+                if self._sampling:  # afresh, so that copies of one path part ways
+                    self._quarters[slot] = self._rng.integers(4, size=self._count, dtype=np.uint8)
+                self._signs *= _TURN_SIGN[self._quarters[slot], held]
+                held = _TURNED[self._quarters[slot], held]
+            self._paulis[wire] = self._fixed(clean.fixed[0], real.fixed[0], held)
+
+    def _fixed(self, clean: Floats, real: Floats, held: np.ndarray) -> np.ndarray:
         if np.count_nonzero(clean) == len(clean):
             before = np.abs(clean).argmax(axis=1)[held]
         else:
-            clifford = False
-            before = (rng.random(count)[:, None] > (clean**2).cumsum(axis=1)[held, :-1]).sum(axis=1)
+            self._clifford = False
+            before = (self._rng.random((self._count, 1)) > (clean**2).cumsum(axis=1)[held, :-1]).sum(axis=1)
         entry = held * len(clean) + before
-        signs *= np.sign(clean).ravel()[entry]
-        contraction *= np.divide(real, clean, out=np.zeros_like(real), where=clean != 0).ravel()[entry]
+        self._signs *= np.sign(clean).ravel()[entry]
+        self._contraction *= np.divide(real, clean, out=np.zeros_like(real), where=clean != 0).ravel()[entry]
         return before
 
-    for kind, subject, _ in reversed(schedule([block.wires for block in ideal], circuit.readout)):
-        if kind == BLOCK:
-            a, b = ideal[subject].wires
-            pair = back_through(ideal[subject].entangler, noisy[subject].entangler, 4 * paulis[a] + paulis[b])
-            for at, held, clean, real in zip(
-                (a, b), divmod(pair, 4), ideal[subject].runs, noisy[subject].runs, strict=True
-            ):
-                for index, slot in reversed(list(enumerate(clean.slots, 1))):
-                    held = back_through(clean.fixed[index], real.fixed[index], held)
-                    quarters[slot] = rng.integers(4, size=count, dtype=np.uint8)
-                    signs *= _TURN_SIGN[quarters[slot], held]
-                    held = _TURNED[quarters[slot], held]
-                paulis[at] = back_through(clean.fixed[0], real.fixed[0], held)
-        elif kind == GROW:
-            alive = np.flatnonzero(paulis[subject] % _Z == 0)  # |0⟩ holds only I and Z
-            if not len(alive):
-                return Paths(np.empty(0), np.empty((0, circuit.slots)), None)
-            chosen = np.resize(rng.permutation(alive), count)
-            paulis, quarters = paulis.take(chosen, axis=1), quarters.take(chosen, axis=1)
-            signs, contraction = signs[chosen], contraction[chosen]
-    return Paths(contraction, quarters.T * (pi / 2), (1 - signs) / 2 if clifford else None)
+    def _resample(self, wire: int) -> bool:
+        """At its start a qubit is |0⟩, which holds only I and Z. False if no path survives that."""
+        alive = np.flatnonzero(self._paulis[wire] % _Z == 0)
+        if len(alive):
+            chosen = np.resize(self._rng.permutation(alive), self._count)
+            self._paulis, self._quarters = (
+                self._paulis.take(chosen, axis=1),
+                self._quarters.take(chosen, axis=1),
+            )
+            self._signs, self._contraction = self._signs[chosen], self._contraction[chosen]
+        return len(alive) > 0

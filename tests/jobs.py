@@ -1,0 +1,29 @@
+"""Small jobs for the tests."""
+
+from hwqnn.records.job_file import load_job
+from hwqnn.runs.setup import prepare
+from tests.circuits import device
+
+SMALL = (
+    "device=fake_guadalupe",
+    "simulator=twin",
+    "data={source: breast_cancer, features: 2, train: 60, test: 40}",
+    "model={qubits: 2, layers: 2}",
+    "training={steps: 8, batch: 6, evaluations: 2}",
+    "execution.copies=3",
+    "forecast.members=19",
+)
+
+
+def small_job(*overrides):
+    return load_job("quickstart", [*SMALL, *overrides])
+
+
+def small_setup(*overrides):
+    job = small_job(*overrides)
+    return prepare(job, device=device(job.device))
+
+
+def options(*overrides):
+    """The same job as command-line arguments."""
+    return ["quickstart", *(word for override in (*SMALL, *overrides) for word in ("--set", override))]

@@ -1,0 +1,126 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from qiskit import QuantumCircuit
+from qiskit.circuit import ParameterVector
+
+import hwqnn
+from hwqnn.backends.offline import OfflineDevice
+from hwqnn.backends.protocol import Cost
+from hwqnn.data.dataset import Split
+from hwqnn.runs.setup import prepare
+from hwqnn.training.device_evaluator import DeviceEvaluator
+from hwqnn.training.optimizers import direction
+from hwqnn.training.shots import Noise, ShotRule, frugal_shots
+from tests.circuits import central_difference, device, random_model
+from tests.jobs import small_job, small_setup
+
+
+def batch_of(setup, rows):
+    return Split(setup.data.train.rows[:rows], setup.data.train.targets[:rows])
+
+
+def true_gradient(setup, batch):
+    twin = hwqnn.Twin(setup.chip.best)
+    return central_difference(
+        lambda w: np.mean((twin.outputs(w, batch.rows) - batch.targets) ** 2), setup.weights
+    )
+
+
+def estimates(setup, batch, members, shots, meter=None, step=1):
+    weights = np.tile(setup.weights, (members, 1))
+    shots = None if shots is None else np.full(members, shots)
+    return setup.trainer.gradient.estimate(
+        meter or setup.chip.twin_meter(0), step, 0.0, weights, batch, shots
+    )
+
+
+def test_exact_gradient_with_shared_and_controlled_weights():
+    job = small_job("execution.copies=1", "training.shots=exact")
+    setup = prepare(job, device=device(job.device), model=random_model(3, qubits=3))
+    batch = batch_of(setup, 5)
+    np.testing.assert_allclose(
+        estimates(setup, batch, 1, None).by_row.mean(axis=1)[0], true_gradient(setup, batch), atol=1e-8
+    )
+
+
+def test_sampled_gradient_is_unbiased_and_knows_its_own_noise():
+    setup = small_setup("execution.copies=1")
+    batch, members = batch_of(setup, 6), 20_000
+    found, expected = estimates(setup, batch, members, 8), true_gradient(setup, batch)
+    gradients = found.by_row.mean(axis=1)
+    assert np.abs(gradients.mean(axis=0) - expected).max() < 4.5 * gradients.std(axis=0).max() / members**0.5
+    noise = (found.centre_noise + found.shift_noise).mean()
+    assert noise == pytest.approx(found.by_row.var(axis=0).sum(axis=1).mean(), rel=0.02)
+    norms = found.squared_norm(6, np.zeros((members, 6)))
+    assert norms.mean() == pytest.approx(expected @ expected, abs=4 * norms.std() / members**0.5)
+
+
+def test_spsa_points_along_the_gradient():
+    setup = small_setup("execution.copies=1", "training.gradient=spsa")
+    batch = batch_of(setup, 30)
+    found = np.mean(
+        [estimates(setup, batch, 1, None, step=step).by_row[0] for step in range(300)], axis=(0, 1)
+    )
+    expected = true_gradient(setup, batch)
+    assert found @ expected > 0.97 * np.linalg.norm(found) * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 7])
+def test_a_packed_table_measures_what_the_twin_says(rows):
+    """With few rows, each row's shifts are split among the copies."""
+    setup, works = small_setup(), []
+    backend, on_twin = OfflineDevice(setup.chip.best, "aer"), setup.chip.twin_meter(0)
+
+    def measure(key, work):
+        works.append(work)
+        return backend.sample(key, work)
+
+    on_device = replace(on_twin, evaluator=DeviceEvaluator(setup.chip.circuit, measure))
+    batch = batch_of(setup, rows)
+    measured, exact = estimates(setup, batch, 1, 10**7, on_device), estimates(setup, batch, 1, None)
+    np.testing.assert_allclose(measured.by_row, exact.by_row, atol=1e-3)
+    assert [work.angles.shape[:2] for work in works] == [(setup.trainer.gradient.table_rows(rows, 3), 3)]
+
+
+def test_a_weight_without_effect_is_never_shifted():
+    inputs, weights = ParameterVector("x", 2), ParameterVector("w", 3)
+    circuit = QuantumCircuit(2)
+    circuit.h(0)
+    circuit.rx(weights[0], 0)  # |+⟩ does not feel it, which only the numbers show
+    circuit.ry(inputs[0] + weights[1], 0)
+    circuit.ry(inputs[1], 1)
+    circuit.cx(1, 0)
+    circuit.rz(weights[2], 0)
+    setup = prepare(
+        small_job("device=ideal", "execution.copies=1"),
+        model=hwqnn.Model.from_circuit(circuit, inputs, weights),
+    )
+    assert setup.model.angle_map.uses_weight[list(setup.plan.slots)].tolist() == [[False, True, False]]
+
+
+def test_adam_matches_scikit_learns(rng):
+    from sklearn.neural_network._stochastic_optimizers import AdamOptimizer
+
+    ours, theirs, moments = np.zeros(3), [np.zeros(3)], np.zeros((2, 3))
+    reference = AdamOptimizer(theirs, 0.1, epsilon=0)
+    for step, gradient in enumerate(rng.normal(size=(20, 3)), 1):
+        move, moments = direction("adam", gradient, moments, step)
+        ours -= 0.1 * move
+        reference.update_params(theirs, [gradient])
+    np.testing.assert_allclose(ours, theirs[0], atol=1e-6)
+
+
+def test_frugal_shots_follow_the_square_root_rule():
+    shots, repeats = frugal_shots(Noise(1, 0, 4), lambda shots, _: Cost(usd=400 + shots), 1, 1000)
+    assert (shots, repeats) == (40, 1)
+
+
+def test_spread_shots_add_up_to_the_total(rng):
+    rule, left, taken = ShotRule(20, 10, 40), np.full(200, 20 * 30), []
+    for step in range(30):
+        taken.append(rule.choose(left, 30 - step, rng.lognormal(size=(2, 200))))
+        left = left - taken[-1]
+    assert not left.any()
+    assert (np.min(taken), np.max(taken)) == (10, 40)

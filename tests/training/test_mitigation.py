@@ -1,0 +1,56 @@
+import sys
+
+import numpy as np
+import pytest
+
+import hwqnn
+from hwqnn.training.mitigation import extrapolation_weights
+from hwqnn.twin.rate import random_angles
+from tests.jobs import small_setup
+
+DEEP = (
+    "device=fake_fez",
+    "model={qubits: 4, layers: 8}",
+    "data.features=4",
+    "execution.copies=1",
+    "training.shots=exact",
+)
+
+
+def rms_error(setup, methods, rng):
+    angles = random_angles(setup.model, setup.data.test.rows, 200, rng)[None]
+    found = setup.chip.twin_meter(0, methods=methods).outputs("rows", angles, None).mean
+    return np.sqrt(np.mean((found - setup.chip.ideal.at(angles)) ** 2))
+
+
+@pytest.mark.parametrize("method", ["rescale", "zne"])
+def test_error_falls_threefold_at_eight_layers(method, rng):
+    if method == "zne":
+        pytest.importorskip("mitiq")
+    setup = small_setup(*DEEP)
+    assert rms_error(setup, [method], rng) < rms_error(setup, [], rng) / 3
+
+
+def test_readout_inversion_undoes_asymmetric_errors_exactly(rng):
+    setup = small_setup("execution.copies=1")
+    part = setup.device.calibration.qubit[setup.chip.best.native.measured_qubits[0]]
+    angles = random_angles(setup.model, None, 5, rng)[None]
+    true = setup.chip.twin_meter(0, methods=["readout"]).outputs("rows", angles, None).mean
+    read = true * (1 - part.misread_1) + (1 - true) * part.misread_0
+    np.testing.assert_allclose(read, hwqnn.Twin(setup.chip.best).at(angles))
+
+
+def test_mitigated_variance_is_the_reported_one(rng):
+    pytest.importorskip("mitiq")
+    setup = small_setup("execution.copies=1")
+    angles = np.tile(random_angles(setup.model, None, 3, rng), (20_000, 1, 1))
+    found = setup.chip.twin_meter(0, methods=["zne", "readout"]).outputs("rows", angles, np.full(20_000, 50))
+    np.testing.assert_allclose(found.mean.var(axis=0), found.variance.mean(axis=0), rtol=0.05)
+    np.testing.assert_allclose(extrapolation_weights((1, 3, 5)), [15 / 8, -5 / 4, 3 / 8])
+
+
+def test_zne_without_mitiq_says_how_to_get_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mitiq.zne.inference", None)
+    extrapolation_weights.cache_clear()
+    with pytest.raises(hwqnn.InputError, match=r"Python 3\.11 or 3\.12.*pip install"):
+        small_setup("execution.mitigation=[zne]")
