@@ -14,7 +14,8 @@ from hwqnn.data.table import Table
 from hwqnn.errors import InputError
 from hwqnn.spec import Spec
 
-DEFAULT_FEATURES = 4
+# With features: auto. Columns that are independent need many components; each one deepens the circuit.
+FEWEST_FEATURES, MOST_FEATURES, KEPT_VARIANCE = 4, 10, 0.75
 # Each upload turns by the feature again, so small angles train best; a regression wants them nearly linear.
 DEFAULT_SPREAD = {"classification": 0.5, "regression": 0.3}
 
@@ -99,7 +100,8 @@ def _components(centred: Floats, spec: DataSpec, readouts: int, count: int | Non
             f"data.features is {spec.features}, but the training rows of {spec.source} vary in only {rank} "
             f"independent directions. Set it to {rank} or fewer."
         )
-    usual = min(rank, max(DEFAULT_FEATURES, 2 * readouts - 2))
+    enough = 1 + int(np.argmax(np.cumsum(lengths**2) >= KEPT_VARIANCE * (lengths**2).sum()))
+    usual = min(rank, max(FEWEST_FEATURES, 2 * readouts - 2, min(enough, MOST_FEATURES)))
     count = count or (spec.features if isinstance(spec.features, int) else usual)
     axes = np.pad(axes[:count], ((0, max(0, count - len(axes))), (0, 0)))
     return axes.T * np.sign(axes[np.arange(count), np.abs(axes).argmax(axis=1)])

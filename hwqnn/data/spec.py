@@ -23,7 +23,7 @@ class DataSpec(Spec):
     classes: Annotated[tuple[Label, ...], Field(min_length=2)] | None = None
     """Keep only the rows with these labels."""
     features: Annotated[int, Field(ge=1)] | Literal["all", "auto"] = "auto"
-    """How many principal components the model sees; all passes the columns without PCA."""
+    """Principal components: auto keeps 75% of the variance with 4 to 10; all skips PCA."""
     train: Annotated[int, Field(ge=2)] | Share | None = None
     """Training rows, as a count or a share. By default the rows left over, up to 2,000."""
     test: Annotated[int, Field(ge=1)] | Share | None = None

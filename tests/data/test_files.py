@@ -1,0 +1,151 @@
+"""A file as people save it gives the clean file's rows, or a message with the place."""
+
+import csv
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hwqnn.data import files
+from hwqnn.data.cells import parse_number
+from hwqnn.data.csv_export import csv_text
+from hwqnn.data.dataset import load_dataset
+from hwqnn.data.spec import DataSpec
+from hwqnn.errors import InputError
+
+_rng = np.random.default_rng(0)
+FRAME = pd.DataFrame(
+    {
+        "age": _rng.integers(20, 80, 24),
+        "income": _rng.uniform(1000, 90_000, 24).round(2),
+        "region": ["north", "south", "São Paulo"] * 8,
+        "outcome": ["ill", "well"] * 12,
+    }
+)
+CLEAN = FRAME.to_csv(index=False)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def read(content, name="rows.csv", **fields):
+        if isinstance(content, str):
+            (tmp_path / name).write_bytes(content.encode())
+        else:
+            content(tmp_path / name)
+        return load_dataset(DataSpec.parse({"source": str(tmp_path / name), "label": "outcome"} | fields), 0)
+
+    return read
+
+
+def changed(row, column, text):
+    frame = FRAME.astype(str)
+    frame.loc[row, column] = text
+    return frame.to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "fields"),
+    [
+        ("\ufeff" + CLEAN.replace("\n", "\r\n"), "ROWS.CSV", {}),
+        (FRAME.to_csv(index=False, sep="\t"), "rows.tsv", {}),
+        (FRAME.to_csv(index=False, sep=";", decimal=","), "rows.csv", {}),
+        ("Clinic, spring 2024\n\n" + CLEAN.replace("\n", "\n,,,\n", 3), "rows.csv", {}),
+        (CLEAN.replace(",", " , ").replace("\n", ",\n").replace("outcome", "Outcome"), "rows.csv", {}),
+        (FRAME.to_csv(), "rows.csv", {}),
+        (FRAME.to_csv(index=False, header=False), "rows.csv", {"label": -1}),
+        (FRAME.assign(income=FRAME.income.map("${:,.2f}".format)).to_csv(index=False), "rows.csv", {}),
+        (
+            FRAME.assign(site="A", empty=None, id=range(24)).to_csv(index=False),
+            "rows.csv",
+            {"ignore": ["ID"]},
+        ),
+        (FRAME.to_parquet, "rows.parquet", {}),
+        (lambda path: np.savez(path, **{n: np.array(FRAME[n].tolist()) for n in FRAME}), "rows.npz", {}),
+    ],
+    ids=range(11),
+)
+def test_forms_of_one_table(load, content, name, fields):
+    clean, other = load(CLEAN), load(content, name, **fields)
+    np.testing.assert_allclose(other.train.rows, clean.train.rows, atol=1e-12)
+    np.testing.assert_array_equal(other.test.targets, clean.test.targets)
+    assert other.labels.classes == ("ill", "well")
+
+
+def test_a_matrix_takes_its_label_by_position(load, rng):
+    matrix = rng.normal(size=(30, 4))
+    data = load(lambda path: np.save(path, matrix), "rows.npy", label=0)
+    assert (data.labels.task, data.features) == ("regression", 3)
+    assert set(data.labels.values(data.test.targets).round(9)) <= set(matrix[:, 0].round(9))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (changed(3, "income", "NaN"), "row 5, column 'income' has no value.*data.missing"),
+        (changed(3, "income", "12x"), "row 5, column 'income' holds '12x'"),
+        (changed(3, "age", "inf"), "row 5, column 'age' holds 'inf'"),
+        (changed(3, "outcome", "Well."), "holds 'Well.', and other rows 'well'"),
+        (CLEAN + "Total,5\n", "row 26 has 2 cells"),
+        (CLEAN.replace("age", "income"), "2 columns called 'income'"),
+        (CLEAN.replace("outcome", "outcomes"), "Did you mean 'outcomes'"),
+        (FRAME.assign(name=[f"n{i}" for i in range(24)]).to_csv(), "'name'.*data.ignore"),
+        (FRAME.assign(outcome="ill").to_csv(), "takes 1 different"),
+        ("x;outcome\n" + "1.234;a\n2.345;b\n" * 4, "row 2 holds 1.234.*data.decimal"),
+        ("age,outcome\n", "no rows"),
+        ("", "is empty"),
+        (lambda path: path.write_bytes(CLEAN.encode("utf-16")), "not UTF-8"),
+    ],
+    ids=range(13),
+)
+def test_faults_name_their_place(load, content, message):
+    with pytest.raises(InputError, match=message):
+        load(content)
+
+
+def test_damaged_pickled_and_huge_files_are_refused(load, monkeypatch):
+    with pytest.raises(InputError, match=r"cannot be read as a \.parquet"):
+        load(CLEAN, "rows.parquet")
+    with pytest.raises(InputError, match="holds Python objects"):
+        load(lambda path: np.save(path, FRAME.to_numpy()), "rows.npy")
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 100)
+    with pytest.raises(InputError, match="the limit is 100"):
+        load(CLEAN)
+
+
+def test_missing_values_are_dropped_or_filled_from_the_training_rows(load):
+    assert "Dropped 1 of 24 rows" in load(changed(3, "age", "?"), missing="drop").notes[0]
+    assert "Dropped 1 of 24 rows" in load(changed(3, "outcome", ""), missing="impute").notes[0]
+    data = load(changed(3, "region", ""), missing="impute", features="all", scaling="none")
+    assert "Filled 1 missing" in data.notes[0]
+    assert data.preprocessing.columns[0].fill == np.median(data.train.rows[:, 0])
+    np.testing.assert_array_equal(np.vstack([data.train.rows, data.test.rows])[:, 2:].sum(axis=1), 1)
+
+
+def test_declared_categories_stay_as_written(load):
+    frame = FRAME.assign(region=["NA", "Aa", "aa"] * 8, outcome=["01", "1"] * 12)
+    data = load(frame.to_csv(index=False), categorical=["region", "outcome"])
+    assert data.preprocessing.columns[2].categories == ("Aa", "aa", "NA")
+    assert data.labels.classes == ("01", "1")
+
+
+@settings(derandomize=True, max_examples=200, database=None)
+@given(st.floats(-1e12, 1e12), st.sampled_from([",.3f", ".5e", ".0f", "+.2f"]))
+def test_numbers_read_back_under_either_decimal_mark(value, form):
+    text = format(value, form)
+    assert (
+        parse_number(text, ".")
+        == parse_number(text.translate({44: 46, 46: 44}), ",")
+        == float(text.replace(",", ""))
+    )
+
+
+def test_exported_text_is_never_a_formula():
+    texts = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\tx", 'a";=1', "plain"]
+    header, row = csv.reader(io.StringIO(csv_text(texts, [[*texts, -1.5, np.float64(-2)]])))
+    assert header == row[:-2] and row[-2:] == ["-1.5", "-2.0"]
+    assert [cell.removeprefix("'") for cell in header] == texts
+    assert not any(re.match(r"\s*[=+\-@]|\t", cell) for cell in header)
