@@ -109,21 +109,17 @@ def random_jobs(count):
                         )
             for name, found in pairs.items():
                 by_bound[name].append(np.array(found))
-    print(
-        f"{count} random jobs, {REPEATS} runs each. The ratio is the side that must be smaller over the other."
-    )
+    print(f"{count} random jobs, {REPEATS} runs each. A ratio above 1 would break the bound.")
     for name, jobs in sorted(by_bound.items()):
         excess = [found[:, 0] - found[:, 1] for found in jobs]
         if name.startswith("held_out"):
-            print(
-                f"{name:18} failed in {np.mean(np.concatenate(excess) > 0):.1%} of {sum(map(len, jobs))} runs; 5% allowed"
-            )
+            failed = np.concatenate(excess) > 0
+            print(f"{name:18} failed in {failed.mean():.1%} of {len(failed)} runs; 5% allowed")
             continue
         violated = sum(each.mean() > 3 * each.std() / np.sqrt(len(each)) + 1e-9 for each in excess)
         ratios = [found[:, 0].mean() / found[:, 1].mean() for found in jobs if found[:, 1].mean() > 1e-12]
-        print(
-            f"{name:18} {len(jobs):3} jobs, {violated} violated; ratio: median {np.median(ratios):.3f}, most {max(ratios):.3f}"
-        )
+        spread = f"median {np.median(ratios):.3f}, most {max(ratios):.3f}"
+        print(f"{name:18} {len(jobs):3} jobs, {violated} violated; ratio: {spread}")
 
 
 def dus_experiment(seeds):
@@ -137,7 +133,8 @@ def dus_experiment(seeds):
         print(
             f"{layers} layers: published {published:.3g}, tightened {tightened.mean():.3g}, observed "
             f"{observed.mean():.3g}; tightened/observed {tightened.mean() / observed.mean():.2f} "
-            f"({loose.min():.2f} to {loose.max():.2f}), published/tightened {published / tightened.mean():.0f}"
+            f"({loose.min():.2f} to {loose.max():.2f}), "
+            f"published/tightened {published / tightened.mean():.0f}"
         )
 
 

@@ -35,8 +35,9 @@ def main(device, trials):
             with Queries(device, seed=seed) as queries:
                 failures += not trial(queries, np.random.default_rng(seed))
                 shots.append(queries.spent.shots)
+        most = clopper_pearson(failures, trials, 0.05)
         print(
-            f"{name} on {device}: {failures} of {trials} failed (at most {clopper_pearson(failures, trials, 0.05):.1%} "
+            f"{name} on {device}: {failures} of {trials} failed (at most {most:.1%} "
             f"with 95% confidence; {FAILURE:.0%} allowed), with {min(shots):,} to {max(shots):,} shots"
         )
 

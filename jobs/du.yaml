@@ -11,4 +11,4 @@ training:
   optimizer: sgd
   learning_rate: 0.6667  # 1/S, as in the paper's theorems
   evaluations: 20
-execution: {copies: 1}
+execution: {copies: 1, probe: false}

@@ -9,7 +9,7 @@ from typing import Any
 from hwqnn.backends.cloud import is_cloud
 from hwqnn.backends.devices import load_device
 from hwqnn.data.csv_export import csv_text
-from hwqnn.errors import InputError, suggestion
+from hwqnn.errors import InputError
 from hwqnn.experiments import du, zhu
 from hwqnn.experiments.grid import expand
 from hwqnn.experiments.study import Claim, Panel, Results, Study
@@ -62,9 +62,7 @@ def plan_study(
         return du.study(fields, seeds)
     for name in datasets or ():
         if name not in zhu.DATASETS:
-            raise InputError(
-                f"The data set is {name!r}; expected {', '.join(zhu.DATASETS)}.{suggestion(name, zhu.DATASETS)}"
-            )
+            raise InputError(f"The data set is {name!r}; expected one of {', '.join(zhu.DATASETS)}.")
     return zhu.study(fields, seeds, datasets or dict.fromkeys(zhu.DATASETS))
 
 
@@ -122,4 +120,8 @@ def _draw(panel: Panel, results: Results, axes: Any) -> None:
         else:
             axes.fill_between(steps, mean - spread, mean + spread, color=colour, alpha=0.12, linewidth=0)
     axes.set(xlabel="step", ylabel=panel.axis)
+    if panel.curve == "train_loss":  # the curves part only near their floor
+        axes.set_yscale("log")
+        for ticks in (axes.yaxis.set_major_formatter, axes.yaxis.set_minor_formatter):
+            ticks("{x:.2g}")
     axes.legend()

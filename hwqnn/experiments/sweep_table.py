@@ -27,7 +27,11 @@ def results_csv(rows: Sequence[Row]) -> str:
     """A line for each cell."""
     lines = [
         {name: _text(value) if isinstance(value, list | dict) else value for name, value in settings.items()}
-        | {"simulated": result.simulated, **result.figures, "usd": result.spent.usd}
+        | {
+            "simulated": result.simulated,
+            **result.figures,
+            "usd": result.spent.usd if result.report else None,
+        }
         | {"as_predicted": result.as_predicted, "report": result.report}
         for settings, result in rows
     ]

@@ -1,5 +1,7 @@
 """The papers' models, by the names of their encoding and ansatz."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from hwqnn.arrays import generator
@@ -13,6 +15,7 @@ from hwqnn.model.transforms import Amplitudes, Bits, Projection, Transform
 DEFAULT_QUBITS = 4
 
 
+@lru_cache(maxsize=4)  # a sweep asks for the same model for each seed
 def build_model(
     encoding: str, ansatz: str, qubits: int | None, layers: int, features: int, readouts: int, scaled: bool
 ) -> Model:

@@ -52,7 +52,8 @@ def lower(circuit: QuantumCircuit, readout: Sequence[int]) -> Lowered:
 
 
 def _unroll(circuit: QuantumCircuit) -> list[_Step]:
-    circuit = circuit.remove_final_measurements(inplace=False)
+    if "measure" in circuit.count_ops():  # copying a circuit costs more than all the rest
+        circuit = circuit.remove_final_measurements(inplace=False)
     basis = [*ROTATIONS, "cx"]
     if not set(circuit.count_ops()) <= set(basis):
         try:

@@ -20,6 +20,8 @@ _MAX_REGISTER = 5_000
 def from_qasm(text: str, source: str) -> QuantumCircuit:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{source} has over {MAX_CHARACTERS:,} characters. Save so large a circuit as QPY.")
+    if not text.strip():
+        raise InputError(f"{source} is empty.")
     complaints = io.StringIO()  # the parser prints where it failed, and leaves that out of its exception
     try:
         with contextlib.redirect_stderr(complaints):

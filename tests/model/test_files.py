@@ -69,7 +69,7 @@ NESTED = "gate g0 a { x a; }\n" + "".join(f"gate g{i + 1} a {{ g{i} a; g{i} a; }
         (QASM.replace("qubit[2]", "qubit[300]"), {"inputs": ["width", "height"]}, "limit is 256"),
         (QASM + NESTED + "g40 q[0];", {}, "expands to more"),
         (QASM + " " * 600_000, {}, "over 500,000 characters"),
-        ("", {}, "model.circuit"),
+        ("", {}, "is empty"),
     ],
     ids=range(10),
 )
