@@ -51,7 +51,11 @@ def apply(
             "nothing was submitted. Add --budget USD, or choose an offline device with --device."
         )
     summary = {"device": station.device.name, "simulated": simulated, "shots": count, "cost": asdict(cost)}
-    where = f"{station.device.name} (simulated) would cost" if simulated else f"{station.device.name} cost"
+    where = (
+        f"{station.device.name} (simulated) would cost"
+        if simulated
+        else f"{station.device.name} are priced at"
+    )
     typer.echo(f"{rows:,} rows on {where} {describe(cost)}.", err=as_json or not price)
     if price:
         if as_json:
@@ -62,6 +66,7 @@ def apply(
     if out is not None:
         write_file(out, csv_text(list(columns), table).encode())
     if as_json:
+        summary["spent"] = asdict(station.spent)
         print_json(summary | {"predictions": [dict(zip(columns, row, strict=True)) for row in table]})
     elif out is None:
         print(csv_text(list(columns), table), end="")

@@ -42,7 +42,8 @@ def spelling_key(text: str) -> str:
 def is_blank(cells: NDArray[Any]) -> NDArray[np.bool_]:
     if cells.dtype != object:
         return np.isnan(cells)
-    return np.array([cell.lower() in MISSING for cell in cells], dtype=bool)
+    blanks = {cell for cell in set(cells) if len(cell) <= 4 and cell.lower() in MISSING}
+    return np.array([cell in blanks for cell in cells], dtype=bool) if blanks else np.zeros(len(cells), bool)
 
 
 def cell_numbers(cells: NDArray[Any], decimal: str) -> Floats:

@@ -123,8 +123,11 @@ def chosen_columns(table: Table, spec: DataSpec) -> tuple[Table, list[str]]:
 
 def _treat_missing(table: Table, names: list[str], label: str, treatment: str) -> tuple[Table, list[str]]:
     """The rows to keep, and what was done. A missing label is never filled in."""
-    columns = [*(name for name in names if not table.blanks(name).all()), label]  # the rest are constant
-    blanks = np.column_stack([table.blanks(name) for name in columns])
+    gaps = {name: table.blanks(name) for name in (*names, label)}
+    columns = [
+        name for name in gaps if name == label or not gaps[name].all()
+    ]  # an empty one is left out later
+    blanks = np.column_stack([gaps[name] for name in columns])
     if treatment == "error" and blanks.any():
         row, column = np.argwhere(blanks)[0]
         fix = f"Fill in the {blanks.sum():,} missing cell(s), or set data.missing to drop or impute."

@@ -57,15 +57,22 @@ def _regularity(sample: str, separator: str) -> int:
 
 def _lines(text: str, separator: str, path: Path) -> list[Line]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    lines = []
+    lines, start = [], 1
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                lines.append((reader.line_num, cells))
+            if reader.line_num > start and _swallows_rows(row, separator):
+                raise csv.Error("a quoted cell takes in the rows below it")
+            if any(cells := [*map(str.strip, row)]):
+                lines.append((start, cells))
+            start = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}, row {reader.line_num}: {error}. Look for an unclosed quote.") from None
+        raise InputError(f"{path}, row {start}: {error}. Look for an unclosed quote.") from None
     return lines
+
+
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    later_lines = (line for cell in row for line in cell.splitlines()[1:])
+    return any(line.count(separator) >= max(1, len(row) - 1) for line in later_lines)
 
 
 def _without_title(lines: list[Line]) -> list[Line]:

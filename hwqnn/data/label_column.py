@@ -88,4 +88,9 @@ def read_labels(table: Table, name: str, spec: DataSpec) -> LabelColumn:
             f"The label {name!r} of {table.origin} takes {len(classes):,} different value(s); expected 2 to "
             f"{MAX_CLASSES} classes. Check data.label, select some with data.classes, or set data.task."
         )
+    for row in () if spec.classes else np.flatnonzero(np.bincount(indices)[indices] == 1)[:1]:
+        raise InputError(
+            f"{table.place(row, name)} holds {classes[indices[row]]!r:.60}, a class of one row, as a "
+            "typo or a line of totals would make. Correct it, or name the classes in data.classes."
+        )
     return LabelColumn(name, indices, tuple(classes))

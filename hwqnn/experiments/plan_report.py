@@ -73,6 +73,8 @@ def plan_text(result: PlanResult) -> str:
 
 
 def plan_page(result: PlanResult) -> str:
+    from matplotlib.ticker import LogLocator
+
     from hwqnn.report.charts import INK, MUTED, chart
 
     priced = all(option.cost.usd > 0 for option in result.options)
@@ -97,6 +99,7 @@ def plan_page(result: PlanResult) -> str:
             xlabel="US dollars" if priced else "shots",
             ylabel=f"validation {score_name(result)}",
         )
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.xaxis.set_major_formatter("{x:,g}")
         axes.xaxis.set_minor_formatter("")
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
@@ -107,7 +110,7 @@ def plan_page(result: PlanResult) -> str:
         verdict=verdict(result),
         header=[*HEADER, score_name(result)],
         rows=table_rows(result),
-        picture=chart(draw, "The forecast of each setting against its cost", (8.5, 3.8)),
+        picture=chart(draw, "The forecast of each setting against its cost", (7.4, 3.8)),
     )
 
 

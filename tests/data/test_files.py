@@ -89,6 +89,8 @@ def test_a_matrix_takes_its_label_by_position(load, rng):
         (changed(3, "income", "12x"), "row 5, column 'income' holds '12x'"),
         (changed(3, "age", "inf"), "row 5, column 'age' holds 'inf'"),
         (changed(3, "outcome", "Well."), "holds 'Well.', and other rows 'well'"),
+        (changed(3, "outcome", "wel"), "row 5, column 'outcome' holds 'wel', a class of one row"),
+        (CLEAN.replace(",well", ',"well', 2), "row 3: a quoted cell takes in the rows below"),
         (CLEAN + "Total,5\n", "row 26 has 2 cells"),
         (CLEAN.replace("age", "income"), "2 columns called 'income'"),
         (CLEAN.replace("outcome", "outcomes"), "Did you mean 'outcomes'"),
@@ -99,7 +101,7 @@ def test_a_matrix_takes_its_label_by_position(load, rng):
         ("", "is empty"),
         (lambda path: path.write_bytes(CLEAN.encode("utf-16")), "not UTF-8"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_faults_name_their_place(load, content, message):
     with pytest.raises(InputError, match=message):

@@ -26,7 +26,7 @@ def test_the_tutorial(cli, tmp_path, monkeypatch):
             status, _, err = cli(*shlex.split(line)[1:])
             assert status == 0, err
     run = RunFolder("runs/wines").result()
-    assert run.spent.usd <= 150 and run.observed.test_accuracy[-1] > 0.8
+    assert run.spent.usd <= 100 and run.observed.test_accuracy[-1] > 0.8
     assert Path(run.report).is_file() and Path("plan.html").is_file()
     truth = (
         load_wine(as_frame=True).target[:130].sample(5, random_state=0).map({0: "Barolo", 1: "Grignolino"})
