@@ -10,7 +10,7 @@ from qiskit_ibm_runtime.accounts import AccountNotFoundError
 from qiskit_ibm_runtime.exceptions import IBMInputValueError
 
 from hwqnn.backends.cloud import CloudSpec, LiveDevice
-from hwqnn.backends.ibm_errors import call, redact
+from hwqnn.backends.ibm_errors import call, redact, redact_client_output
 from hwqnn.backends.protocol import DeviceStatus, Refused, Unavailable
 from hwqnn.calibration.ibm_properties import read_properties
 from hwqnn.calibration.record import Calibration
@@ -120,6 +120,7 @@ class Account:
             raise Refused(f"{error} Check the API key. {SET_UP}") from None
         account = self.service.active_account()
         self._api_key, self.instance = account["token"], account.get("instance")
+        redact_client_output(self._api_key)
 
 
 def list_ibm(spec: CloudSpec) -> list[LiveDevice]:

@@ -1,9 +1,12 @@
 """Calls into IBM's client, with its errors turned into hwqnn's and cleared of credentials."""
 
+import logging
 import re
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from functools import cache
 from typing import TypeVar
 
 from hwqnn.backends.protocol import Refused, Unavailable
@@ -45,6 +48,23 @@ def redact(text: str, api_key: str) -> str:
     text = text.replace(api_key, "[key]") if api_key else text
     text = re.sub(r"eyJ[\w-]+\.[\w-]+\.[\w-]*|(?<=Bearer )\S+|(?<=apikey[ =])\S+", "[token]", text)
     return " ".join(text.split())[:600]
+
+
+def redact_client_output(api_key: str) -> None:
+    """The client logs and warns of some failed requests in the server's own words."""
+    for handler in logging.getLogger("qiskit_ibm_runtime").handlers:
+        handler.addFilter(_log_filter(api_key))
+    # It carries on without the token, so there is nothing to tell.
+    warnings.filterwarnings("ignore", "Unable to retrieve IBM Cloud access token")
+
+
+@cache  # a handler takes the same filter only once
+def _log_filter(api_key: str) -> Callable[[logging.LogRecord], bool]:
+    def clean(record: logging.LogRecord) -> bool:
+        record.msg, record.args = redact(record.getMessage(), api_key), None
+        return True
+
+    return clean
 
 
 def _translated(error: BaseException, doing: str, api_key: str) -> HwqnnError:

@@ -46,7 +46,7 @@ def _lines(found: dict[str, Any]) -> list[tuple[str, str]]:
     lines += [
         ("", f"and {more:,} more" if more else ""),
         ("Not asked", found["unreached"]),
-        ("Failed", f"{found['failed_jobs']} jobs, in whole or in part" if found["failed_jobs"] else ""),
+        ("Failed", f"{found['failed_jobs']} of the jobs" if found["failed_jobs"] else ""),
         (
             "Duplicates",
             f"{len(found['duplicates'])}, billed ${duplicated:,.2f}" if found["duplicates"] else "",

@@ -1,5 +1,6 @@
 """What stops or slows a run before it submits: the budget, `hwqnn cancel`, the device, the rate limit."""
 
+import hashlib
 import logging
 from collections import deque
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from hwqnn.backends.budget import Budget
 from hwqnn.backends.protocol import Cost, Service
 from hwqnn.calibration.record import Calibration
 from hwqnn.compiler.native import NativeCircuit
-from hwqnn.errors import RunStopped
+from hwqnn.errors import InputError, RunStopped
 from hwqnn.records.journal import Journal
 
 log = logging.getLogger("hwqnn")
@@ -22,6 +23,21 @@ def stop_at_budget(budget: Budget, committed: Cost, wanted: Cost, key: str) -> N
             f"Stopped before {key}: with it, {excess}. Nothing is lost. "
             "To go on, resume with a higher budget, as in `hwqnn resume RUN --set budget.FIELD=VALUE`.",
         )
+
+
+def check_account(journal: Journal, service: Service) -> None:
+    """Another account would not see this run's open jobs, and would pay for them again."""
+    if not (account := getattr(service, "account", None)):
+        return
+    this, earlier = {"sha256": hashlib.sha256(account.encode()).hexdigest()}, journal.notes("account")
+    if earlier[-1:] == [this]:
+        return
+    if earlier and (journal.ledger.open() or journal.ledger.sessions()):
+        raise InputError(
+            "This run has jobs or sessions under another account or instance. Switch back to it "
+            "(cloud.account, cloud.instance or the vendor's variables) to collect or cancel them."
+        )
+    journal.note("account", this)
 
 
 class CancelWatch:

@@ -1,6 +1,5 @@
 """Follows submissions from intent to end, so that none is lost and none is paid for twice."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +13,10 @@ from hwqnn.backends import clock
 from hwqnn.backends.pricing import Tariff, billed
 from hwqnn.backends.protocol import Cost, JobState, Outcome, Refused, Service, Unavailable
 from hwqnn.calibration.device import Device
-from hwqnn.errors import HwqnnError, InputError
+from hwqnn.errors import HwqnnError
 from hwqnn.records.journal import Journal
 from hwqnn.records.journal_ledger import Submission
+from hwqnn.runs.dispatch_guards import check_account
 
 log = logging.getLogger("hwqnn")
 T = TypeVar("T")
@@ -31,7 +31,7 @@ class Jobs:
     """The open submissions of a run. Every change reaches the journal before it is acted on."""
 
     def __init__(self, journal: Journal, service: Service, device: Device) -> None:
-        _check_account(journal, service)
+        check_account(journal, service)
         self.journal = journal
         self.ledger = journal.ledger
         self.service = service
@@ -41,6 +41,7 @@ class Jobs:
         self.ended: list[tuple[Submission, Outcome]] = []  # likewise
         self.changes = 0  # grows whenever a job is accepted or ends
         self.absent: list[Submission] = []  # not found by the last search, and safe to send again
+        self.cancelled: set[int | None] = set()  # the lines whose cancelling the service has accepted
         self._searched: set[str] = set()
         self._work = lru_cache(maxsize=1)(journal.work)
         self._tariff = lru_cache(maxsize=1)(lambda key: Tariff(device, self._work(key).copies))
@@ -99,9 +100,10 @@ class Jobs:
             if not self._collect(group) and not everything:
                 return
 
-    def cancel(self, submissions: Sequence[Submission]) -> list[Submission]:
-        """Those for which the service took the request. Only `poll` tells whether they stopped."""
-        return [asked for asked, _ in self._each(lambda s: self.service.cancel(s.job_id or ""), submissions)]
+    def cancel(self, submissions: Sequence[Submission]) -> None:
+        """Only `poll` tells whether they stopped in time."""
+        new = [submission for submission in submissions if submission.id not in self.cancelled]
+        self.cancelled |= {s.id for s, _ in self._each(lambda s: self.service.cancel(s.job_id or ""), new)}
 
     def book_sessions(self, close: bool = False) -> None:
         """Book the wall-clock time of sessions, which runs on between jobs."""
@@ -150,7 +152,10 @@ class Jobs:
             # Where shots are billed no time is reported, and a budget of seconds must still bind.
             usage = replace(usage, qpu_seconds=self._tariff(submission.key).seconds(usage))
         whole = outcome.counts is not None and outcome.counts.shots.all()
-        failure = "" if whole else outcome.failure or f"the job ended as {state}, without all of its counts"
+        as_asked = whole or (state == "cancelled" and submission.id in self.cancelled)
+        failure = (
+            "" if as_asked else outcome.failure or f"the job ended as {state}, without all of its counts"
+        )
         ended = self.ledger.save(
             replace(submission, ended=state, cost=usage, failure=failure), outcome.counts
         )
@@ -201,17 +206,3 @@ class Jobs:
 
         answers = self._pool.map(lambda s: self.attempt(lambda: request(s)), submissions)
         return [(s, answer[0]) for s, answer in zip(submissions, answers, strict=True) if answer]
-
-
-def _check_account(journal: Journal, service: Service) -> None:
-    """Another account would not see this run's jobs, and would pay for them again, at its own prices."""
-    if not (account := getattr(service, "account", None)):
-        return
-    this = {"sha256": hashlib.sha256(account.encode()).hexdigest()}
-    if not (earlier := journal.notes("account")):
-        journal.note("account", this)
-    elif earlier != [this]:
-        raise InputError(
-            "This run was started with another account or instance. "
-            "Switch back to it (cloud.account, cloud.instance or the vendor's variables), or start a new run."
-        )

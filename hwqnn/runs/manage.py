@@ -109,12 +109,12 @@ def _cancel_jobs(run: RunFolder, journal: Journal) -> Counter[str]:
     if not is_cloud(job.device) or not (journal.ledger.open() or journal.ledger.sessions()):
         return Counter()
     jobs = Jobs(journal, connect_patiently(job.device, job.cloud)[1], load_setup(run).device)
-    deadline, asked = clock.now() + CANCEL_WAIT_SECONDS, set[int | None]()
+    deadline = clock.now() + CANCEL_WAIT_SECONDS
     try:
         while True:
             jobs.errors.clear()
             jobs.search()
-            asked |= {s.id for s in jobs.cancel([s for s in jobs.known if s.id not in asked])}
+            jobs.cancel(jobs.known)
             jobs.poll(everything=True)
             if not jobs.open or clock.now() > deadline or any(isinstance(e, Refused) for e in jobs.errors):
                 break

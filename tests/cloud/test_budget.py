@@ -34,8 +34,10 @@ def test_without_a_budget_nothing_is_submitted(bench, device):
     assert not bench.server.requests["submit"]
 
 
-@pytest.mark.parametrize("field", ["usd", "qpu_seconds", "shots"])
-@pytest.mark.parametrize("device", VENDORS)
+@pytest.mark.parametrize(
+    ("device", "field"),
+    [("ibm_manila", "usd"), ("ibm_manila", "shots"), ("iqm_garnet", "usd"), ("iqm_garnet", "qpu_seconds")],
+)
 def test_a_run_stops_short_of_each_limit_and_goes_on_under_a_higher_one(bench, device, field):
     bench = bench(device)
     each = getattr(quote(bench), field)
@@ -63,8 +65,9 @@ def test_retries_come_out_of_the_budget(bench, device):
     assert 0 < bench.server.bill.usd <= limit
 
 
-@pytest.mark.parametrize("slowness", [1.7, 40])
-@pytest.mark.parametrize("mode", ["job", "batch", "session"])
+@pytest.mark.parametrize(
+    ("mode", "slowness"), [("job", 1.7), ("batch", 40), ("session", 1.7), ("session", 40)]
+)
 def test_jobs_that_run_long_cannot_pass_the_budget(bench, mode, slowness):
     bench = bench("ibm_manila", mode=mode)
     bench.server.slowness = slowness

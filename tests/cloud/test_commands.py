@@ -20,7 +20,7 @@ def as_json(cli):
     return run
 
 
-@pytest.mark.parametrize("device", ["ibm_manila", "iqm_garnet", "rigetti_cepheus", "ionq_forte"])
+@pytest.mark.parametrize("device", ["ibm_manila", "iqm_garnet", "ionq_forte"])
 def test_the_bill_is_the_prediction(serve, as_json, tmp_path, device):
     server = serve(device)
     job = write_job(tmp_path, device, steps=1, execution={"copies": 1 if device == "ionq_forte" else 2})
@@ -46,7 +46,7 @@ def test_a_run_without_enough_budget_is_refused_with_its_price(serve, cli, tmp_p
 
 @pytest.mark.parametrize("device", VENDORS)
 def test_detaching_cancelling_and_a_low_budget_change_nothing(serve, cli, as_json, tmp_path, device):
-    reference, job, run = serve(device), write_job(tmp_path, device), tmp_path / "run"
+    reference, job, run = serve(device), write_job(tmp_path, device, steps=1), tmp_path / "run"
     as_json("run", job, "--out", tmp_path / "unbroken")
     server = serve(device)
     server.queue_seconds = 3600

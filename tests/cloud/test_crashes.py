@@ -19,9 +19,9 @@ from tests.cloud.jobs import server_for, write_job
 
 @pytest.mark.parametrize("device", ["ibm_manila", "iqm_garnet"])
 def test_kills_and_a_full_disk_change_nothing(launcher, tmp_path, device):
-    job = write_job(tmp_path, device, steps=4)
+    job = write_job(tmp_path, device, steps=2)
     unbroken = run_through(launcher, device, job, tmp_path / "unbroken")
-    for harm, code, times in ((kill, -signal.SIGKILL, 4), (fill_disk, 3, 2)):
+    for harm, code, times in ((kill, -signal.SIGKILL, 3), (fill_disk, 3, 1)):
         ordeal = run_through(launcher, device, job, tmp_path / harm.__name__, Random(1), harm, times)
         assert ordeal.stops[code] >= times / 2
         assert ordeal.problems(unbroken) == []

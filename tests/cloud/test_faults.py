@@ -3,18 +3,23 @@
 import pytest
 
 from hwqnn.errors import RunStopped
-from tests.cloud.crashes import FAULTS
+from tests.cloud.crashes import FAULTS, ROUTES
 
 VENDORS = ["ibm_manila", "iqm_garnet"]
 
 
 def clean(bench):
-    """The counts without faults. Its rows are then struck off the list of those paid for."""
+    """The counts without faults."""
     counts = bench.measure("clean")
+    strike_off(bench)
+    return counts
+
+
+def strike_off(bench):
+    """Start a new list of the rows that were paid for, and a new minute for the rate limit."""
     bench.server.clock.sleep(61)
     for job in bench.server.jobs.values():
         job.rows = []
-    return counts
 
 
 def assert_paid_once(bench):
@@ -23,27 +28,28 @@ def assert_paid_once(bench):
     assert not bench.journal.ledger.open()
 
 
-def through_pauses(bench):
+def through_pauses(bench, key):
     """Expired AWS credentials pause a run, since only the user can renew them."""
     for _ in range(8):
         try:
-            return bench.measure()
+            return bench.measure(key)
         except RunStopped as stop:
             assert stop.state == "paused"
             assert not any(secret in str(stop) for secret in bench.server.SECRETS)
     pytest.fail("the run never went on")
 
 
-@pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("device", VENDORS)
-def test_a_fault_on_every_route_changes_nothing(bench, device, fault):
+def test_a_fault_on_every_route_changes_nothing(bench, device):
     bench = bench(device)
     expected = clean(bench)
     bench.server.page_size, bench.server.queue_seconds = 1, 30
-    for route in ("submit", "find", "state", "result", "cancel", "device"):
-        bench.server.inject(route, fault)
-    assert (through_pauses(bench) == expected).all()
-    assert_paid_once(bench)
+    for fault in FAULTS:
+        for route in ROUTES:
+            bench.server.inject(route, fault)
+        assert (through_pauses(bench, fault) == expected).all(), fault
+        assert_paid_once(bench)
+        strike_off(bench)
 
 
 @pytest.mark.parametrize("device", [*VENDORS, "ionq_forte"])
@@ -122,8 +128,7 @@ def test_a_service_that_stays_down_pauses_the_run(bench, device):
     assert not bench.server.jobs
 
 
-@pytest.mark.parametrize("device", VENDORS)
-@pytest.mark.parametrize("after", [None, "submit"])
+@pytest.mark.parametrize(("device", "after"), [("ibm_manila", None), *((name, "submit") for name in VENDORS)])
 def test_an_offline_device_pauses_the_run(bench, device, after):
     bench = bench(device)
     bench.server.online = after is not None

@@ -1,12 +1,21 @@
 """The IBM adapter, through the real qiskit-ibm-runtime."""
 
+import io
+import logging
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
-from hwqnn.backends.cloud import CloudSpec, connect, fetch_calibration, live_devices, vendor
+from hwqnn.backends.cloud import (
+    CloudSpec,
+    connect,
+    connect_patiently,
+    fetch_calibration,
+    live_devices,
+    vendor,
+)
 from hwqnn.backends.protocol import Refused, Work
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.errors import InputError, RunStopped
@@ -67,20 +76,27 @@ def test_a_paid_instance_is_never_chosen_unasked(serve, monkeypatch):
         connect("ibm_fez", CloudSpec())
     device, service = connect("ibm_manila", CloudSpec())
     assert service.account.endswith(":open::")
-    assert device.profile.prices.usd_per_second == 0
-    assert connect("ibm_manila", CloudSpec(instance="paid"))[0].profile.prices.usd_per_second > 0
+    assert device.profile.prices.usd_per_second > 0  # so that a budget in dollars guards the free minutes
+    assert connect("ibm_manila", CloudSpec(instance="paid"))[1].account.endswith(":paid::")
     with pytest.raises(InputError, match="free plan"):
         connect("ibm_manila", CloudSpec(mode="session"))
     assert not server.jobs
 
 
-def test_a_run_keeps_to_its_instance(bench):
-    free = bench("ibm_manila", instance="open")
-    free.measure()
-    assert free.server.bill.usd == 0
-    free.service = connect("ibm_manila", CloudSpec(instance="paid"))[1]
+def test_a_run_changes_instance_only_with_no_job_open(bench):
+    bench = bench("ibm_manila", instance="open")
+    free, paid = bench.service, connect("ibm_manila", CloudSpec(instance="paid"))[1]
+    with pytest.raises(RunStopped, match="in the queue"):
+        bench.measure(detach=True)
+    bench.service = paid
     with pytest.raises(InputError, match="another account or instance"):
-        free.measure("step-2")
+        bench.measure()
+    bench.service = free
+    bench.measure()
+    assert bench.server.bill.usd == 0
+    bench.service = paid
+    bench.measure("step-2")
+    assert bench.server.bill.usd > 0
 
 
 def test_missing_and_wrong_credentials_say_what_to_do(serve, monkeypatch):
@@ -98,6 +114,17 @@ def test_a_key_pasted_as_the_instance_is_not_repeated(serve):
     with pytest.raises(InputError, match=r"cloud.instance") as refusal:
         connect("ibm_manila", CloudSpec(instance=API_KEY))
     assert API_KEY not in str(refusal.value)
+
+
+def test_the_clients_own_log_holds_no_credential(serve, monkeypatch):
+    server, log = serve("ibm_manila"), io.StringIO()
+    monkeypatch.setattr(logging.getLogger("qiskit_ibm_runtime"), "handlers", [logging.StreamHandler(log)])
+    server.instances["paid"] = ("paygo", ["ibm_manila"])
+    server.inject("configuration", "throttled")
+    server.inject("devices", None, "throttled")
+    connect_patiently("ibm_manila", CloudSpec())
+    assert "429" in log.getvalue()
+    assert not any(secret in log.getvalue() for secret in server.SECRETS)
 
 
 def test_a_misspelt_device_gets_a_suggestion(serve):
