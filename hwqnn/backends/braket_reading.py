@@ -30,7 +30,9 @@ class Call(NamedTuple):
             waves = waves[:, :, None] * np.exp(1j * values)[:, None, None] ** _FREQUENCIES
             waves = waves.reshape(len(waves), -1)
         size = 4 ** len(self.qubits)
-        return (waves @ _spectrum(self.name, len(self.qubits), len(self.arguments))).reshape(-1, size, size)
+        spectrum = _spectrum(self.name, len(self.qubits), len(self.arguments))
+        # Row by row, since one large product wakes BLAS threads that cost more than they save.
+        return (waves[:, None] @ spectrum).reshape(-1, size, size)
 
 
 @dataclass(frozen=True)

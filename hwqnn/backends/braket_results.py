@@ -56,12 +56,16 @@ class Downloader:
         if not isinstance(entry, str):
             return entry
         try:
-            return from_json(self._s3.get_object(Bucket=bucket, Key=f"{folder}/{entry}")["Body"].read())
+            content = self._s3.get_object(Bucket=bucket, Key=f"{folder}/{entry}")["Body"].read()
         except ClientError as error:
             if error_code(error) != "NoSuchKey":
                 raise
             results.complete = False
             return {}
+        try:
+            return from_json(content)
+        except ValueError:
+            raise Refused(f"s3://{bucket}/{folder}/{entry} is not JSON, so it cannot be read.") from None
 
 
 def read_bits(result: Document, qubits: Sequence[int], shots: int) -> np.ndarray:

@@ -47,6 +47,12 @@ class BraketService:
         self._capabilities = ""
         self._refresh(patient=True)
 
+    @property
+    def account(self) -> str:
+        """Who is billed, and where: tasks cannot be seen from another account or region."""
+        with self._lock, self._account.asking("identify the account"):
+            return f"{self._account.session.account_id} {self._account.session.region}"
+
     def submit(self, key: str, work: Work, max_seconds: float | None = None) -> str:
         """Braket has no time limit for a task, and bills QPUs by the shot, so `max_seconds` is unused."""
         check_size(len(work.angles), work.shots, self.device)

@@ -15,9 +15,13 @@ from qiskit.circuit import ParameterVector
 from qiskit.quantum_info import Statevector
 
 from hwqnn.backends import clock
+from hwqnn.backends.protocol import Work
 from hwqnn.calibration.catalog import offline_device, profile_for
 from hwqnn.model.model import Model
+from hwqnn.twin.layout import compile_model
+from tests.servers.braket_devices import standard_devices
 
+GARNET = "iqm_garnet"
 CURRENT = ("fake_garnet", "fake_cepheus", "fake_forte", "fake_ibex")
 # The gates of retired devices, whose calibration files still work, on the chip of a current one.
 RETIRED = {
@@ -109,3 +113,15 @@ def serving(server):
             patch.setenv(name, value)
         patch.setattr(clock, "source", server.clock)
         yield server
+
+
+@cache
+def work_for(name=GARNET, rows=4, shots=100):
+    native = compile_model(Model.reuploading(2, 1, 2, readouts=2), standard_devices()[name]).native
+    return Work((native,), np.random.default_rng(rows).uniform(-3, 3, (rows, 1, native.slots)), shots)
+
+
+def finish(server, service, work, key="key"):
+    job = service.submit(key, work, None)
+    server.clock.sleep(60)
+    return job, service.state(job), service.collect(job, work)

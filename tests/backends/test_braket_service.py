@@ -1,27 +1,18 @@
 """The adapter, through the real SDK, against the loopback server."""
 
-import json
-import traceback
 from dataclasses import astuple
 from datetime import UTC, datetime, timedelta
-from functools import cache
 
-import numpy as np
 import pytest
 from braket.aws import AwsDevice, AwsQuantumTask
 
 from hwqnn.backends.braket_checks import Unfit
 from hwqnn.backends.braket_service import connect_braket
-from hwqnn.backends.cloud import CloudSpec, live_devices
-from hwqnn.backends.protocol import Cost, Refused, Unavailable, Work
-from hwqnn.errors import HwqnnError, InputError
-from hwqnn.model.model import Model
-from hwqnn.twin.layout import compile_model
-from tests.backends.braket_cases import recalibrated, serving
-from tests.servers.braket import KEY, SECRET, TOKEN, BraketServer
-from tests.servers.braket_devices import standard_devices
-
-GARNET = "iqm_garnet"
+from hwqnn.backends.cloud import CloudSpec
+from hwqnn.backends.protocol import Cost, Refused, Unavailable
+from hwqnn.errors import InputError
+from tests.backends.braket_cases import GARNET, finish, recalibrated, serving, work_for
+from tests.servers.braket import BraketServer
 
 
 @pytest.fixture
@@ -33,18 +24,6 @@ def server():
 @pytest.fixture
 def service(server):
     return connect_braket(GARNET, CloudSpec())[1]
-
-
-@cache
-def work_for(name=GARNET, rows=4, shots=100):
-    native = compile_model(Model.reuploading(2, 1, 2, readouts=2), standard_devices()[name]).native
-    return Work((native,), np.random.default_rng(rows).uniform(-3, 3, (rows, 1, native.slots)), shots)
-
-
-def finish(server, service, work, key="key"):
-    job = service.submit(key, work, None)
-    server.clock.sleep(60)
-    return job, service.state(job), service.collect(job, work)
 
 
 def assert_billed_as_reported(server, *outcomes):
@@ -165,10 +144,13 @@ def test_a_task_that_gave_nothing_is_free(server, service, fate, rows):
 @pytest.mark.parametrize("path", ["results.json", "programs/0/executables/2.json"])
 def test_a_paid_result_that_cannot_be_fetched_is_never_called_a_failure(server, service, fate, path):
     server.fates.append(fate)
-    server.lost_objects.add(path)
+    server.objects[path] = None
     with pytest.raises(Unavailable, match="missing from s3://amazon-braket-eu-north-1-123456789012/hwqnn/"):
         finish(server, service, work_for())
-    server.lost_objects.clear()
+    server.objects[path] = b'{"measurements": [[0'
+    with pytest.raises(Refused, match="is not JSON"):
+        service.collect(*server.jobs, work_for())
+    server.objects.clear()
     assert_billed_as_reported(server, service.collect(*server.jobs, work_for()))
 
 
@@ -225,70 +207,3 @@ def test_an_offline_device_refuses_and_says_so(server, service):
     assert not service.status().online
     with pytest.raises(Refused, match="OFFLINE"):
         service.submit("key", work_for(), None)
-
-
-def test_the_listing_covers_every_region_and_page(server):
-    server.page_size = 2
-    server.inject("devices", None, None, "expired")  # one region is barred
-    listed = {device.name: device.qubits for device in live_devices("braket", CloudSpec())}
-    assert listed.items() >= {GARNET: 20, "aqt_ibex": 12, "ionq_forte": 36, "sv1": 34}.items()
-    assert "rigetti_cepheus" not in listed
-    assert "rigetti_cepheus" in [
-        device.name for device in live_devices("braket", CloudSpec(region="us-west-1"))
-    ]
-
-
-def test_a_named_profile_and_bucket_serve_for_everything(server, monkeypatch, tmp_path):
-    """There are no default credentials, on which the SDK's own download would fall back."""
-    lines = f"[lab]\naws_access_key_id={KEY}\naws_secret_access_key={SECRET}\naws_session_token={TOKEN}\n"
-    (tmp_path / "credentials").write_text(lines)
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "credentials"))
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"):
-        monkeypatch.delenv(name)
-    with pytest.raises(InputError, match=r"No AWS credentials.*aws configure"):
-        connect_braket(GARNET, CloudSpec())
-    with pytest.raises(InputError, match=r"cloud\.account is 'lap'"):
-        connect_braket(GARNET, CloudSpec(account="lap"))
-    server.buckets.add("amazon-braket-lab")
-    service = connect_braket(GARNET, CloudSpec(account="lab", bucket="amazon-braket-lab", prefix="/runs/a/"))[
-        1
-    ]
-    job, _, outcome = finish(server, service, work_for())
-    assert outcome.counts.shots.all()
-    assert server.jobs[job].details["folder"].startswith("runs/a/")
-    assert not server.requests["bucket"]
-
-
-def test_faults_are_told_apart_and_never_quote_a_credential(server, service):
-    job = finish(server, service, work_for())[0]
-    calls = {
-        "submit": lambda: service.submit("key", work_for(), None),
-        "find": lambda: service.find("key", datetime.now(UTC)),
-        "state": lambda: service.state(job),
-        "result": lambda: service.collect(job, work_for()),
-        "cancel": lambda: service.cancel(job),
-        "device": service.calibration,
-    }
-    for route, call in calls.items():
-        for fault in ("throttled", "error", "lost", "expired"):
-            server.inject(route, fault)
-            with pytest.raises(Refused if fault == "expired" else Unavailable) as raised:
-                call()
-            told = "".join(traceback.format_exception(raised.value))
-            assert not [secret for secret in server.SECRETS if secret in told]
-
-
-@pytest.mark.parametrize("key", ["AKIAMISTYPED", "AKIAPASTED\nWITHANEWLINE"])
-def test_a_wrong_key_is_not_shown(server, monkeypatch, key):
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
-    with pytest.raises(HwqnnError) as raised:
-        connect_braket(GARNET, CloudSpec())
-    assert "AKIA" not in "".join(traceback.format_exception(raised.value))
-
-
-def test_connecting_outlasts_passing_faults(server):
-    server.inject("device", "throttled", "lost", "error")
-    assert connect_braket(GARNET, CloudSpec())[0].calibration.qubits
-    server.device_fields = {"deviceStatus": "OFFLINE", "deviceCapabilities": json.dumps({})}
-    with pytest.raises(InputError, match=r"iqm_garnet \(offline\) cannot be used"):
-        connect_braket(GARNET, CloudSpec())

@@ -43,7 +43,7 @@ class BraketServer(LoopbackServer):
         self.token_seconds = inf  # how long a client token still leads to its first task
         self.simulator_milliseconds = 40
         self.buckets = set()
-        self.lost_objects = set()  # paths within a task's folder
+        self.objects = {}  # by path within any task's folder: other content, or None for none
         self._by_token, self._by_folder, self._programs, self._documents = {}, {}, {}, {}
         self._unsimulated = defaultdict(list)
         self._allowance = (BURST, self.clock.time())
@@ -143,8 +143,8 @@ class BraketServer(LoopbackServer):
     @route("GET", "/(?!device/|quantum-task/)(.+?/[0-9a-f-]{36})/(.+)", "result")
     def get_object(self, request, folder, path):
         job = self._by_folder.get(folder)
-        there = job and self.clock.time() >= job.ends and path not in self.lost_objects
-        document = there and stored_object(job, path, self._result)
+        document = job and self.clock.time() >= job.ends and stored_object(job, path, self._result)
+        document = self.objects.get(path, document)
         return Reply(document) if document else _xml_error(404, "NoSuchKey", "The key does not exist.")
 
     @route("POST", "/", "identity")
