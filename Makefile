@@ -1,11 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test test-torch lint benchmarks
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[test,lint]"
+	$(BIN)/python $(INSTALL) --editable ".[test,lint]"
+	touch $@
+
+.venv-peers/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python $(INSTALL) --editable . --requirement benchmarks/requirements.txt
 	touch $@
 
 demo: .venv/installed
@@ -14,8 +20,17 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest -q -n 2
 
+# Apart from `test`, because PyTorch is a large download.
+test-torch: .venv/installed
+	$(BIN)/python $(INSTALL) torch
+	$(BIN)/pytest -q -k torch tests/estimators tests/experiments
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmarks: .venv/installed .venv-peers/installed
+	.venv-peers/bin/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks

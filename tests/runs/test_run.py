@@ -1,5 +1,4 @@
 import json
-import os
 from dataclasses import asdict
 
 import numpy as np
@@ -172,7 +171,7 @@ def test_bad_input_exits_2_with_one_message_and_leaves_nothing(cli, tmp_path, ov
     code, output, message = cli("run", *options(override), "--out", tmp_path / "run")
     assert (code, output, message.count("\n")) == (2, "", 1)
     assert cause in message
-    assert not os.listdir(tmp_path)
+    assert not any(tmp_path.iterdir())
 
 
 def test_nan_data_and_an_unwritable_folder_are_refused(cli, tmp_path):
