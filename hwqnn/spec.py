@@ -16,11 +16,16 @@ class Spec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _reject_unknown_keys(cls, fields: Any) -> Any:
-        for key in fields if isinstance(fields, dict) else ():
+    def _reject_slips(cls, fields: Any) -> Any:
+        for key, value in fields.items() if isinstance(fields, dict) else ():
             if key not in cls.model_fields:
                 hint = suggestion(str(key), cls.model_fields) or f" Use: {', '.join(cls.model_fields)}."
                 raise ValueError(f"unknown key {key!r}.{hint}")
+            # YAML reads yes and no as booleans, which pydantic would take for 1 and 0.
+            if isinstance(value, bool) and "bool" not in str(cls.model_fields[key].annotation):
+                raise ValueError(
+                    f"{key} is {value}, but it is no yes-or-no setting. Give a number, or quote a name."
+                )
         return fields
 
     @classmethod

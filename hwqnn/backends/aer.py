@@ -75,7 +75,7 @@ class AerDevice:
 
     def _confusion(self, native: NativeCircuit) -> Floats:
         """P(read column | true row)."""
-        matrix = np.ones((1, 1))
+        matrix: np.ndarray = np.ones((1, 1))
         for qubit in native.measured_qubits:
             part = self._calibration.qubit.get(qubit)
             zero, one = (part.misread_0, part.misread_1) if part else (0.0, 0.0)

@@ -14,9 +14,9 @@ _OWN_CIRCUIT = ("inputs", "readout")
 
 
 class ModelSpec(Spec):
-    qubits: Annotated[int, Field(ge=1, le=256, strict=True)] | Literal["auto"] = "auto"
+    qubits: Annotated[int, Field(ge=1, le=256)] | Literal["auto"] = "auto"
     """auto is the features up to 4, or the read-outs if more, or what the encoding needs."""
-    layers: Annotated[int, Field(ge=1, le=1000, strict=True)] = 3
+    layers: Annotated[int, Field(ge=1, le=1000)] = 3
     """Uploads of the re-uploading model, which a last trainable block follows; otherwise trainable blocks."""
     input_scaling: bool = False
     """Multiply each uploaded feature by a weight of its own."""

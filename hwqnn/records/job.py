@@ -21,7 +21,7 @@ class Job(Spec):
     data: DataSpec
     simulator: SimulatorName = "aer"
     """What stands in for an offline device."""
-    seed: Annotated[int, Field(ge=0, lt=2**32, strict=True)] = 0
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     model: ModelSpec = ModelSpec()
     training: TrainingSpec = TrainingSpec()
     execution: ExecutionSpec = ExecutionSpec()
@@ -39,11 +39,10 @@ class Job(Spec):
     @classmethod
     def _drop_empty_sections(cls, fields: Any) -> Any:
         """A section whose lines are all commented out reads as null."""
-        return (
-            {key: value for key, value in fields.items() if value is not None}
-            if isinstance(fields, dict)
-            else fields
-        )
+        if not isinstance(fields, dict):
+            return fields
+        sections = {name for name, field in cls.model_fields.items() if isinstance(field.default, Spec)}
+        return {key: value for key, value in fields.items() if value is not None or key not in sections}
 
     @field_validator("data", mode="before")
     @classmethod

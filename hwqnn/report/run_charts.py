@@ -29,8 +29,8 @@ def curve_chart(run: RunRecord, name: str) -> Markup:
                 (band.depolarizing, DEPOLARIZING, "-."),
             ):
                 axes.plot(band.steps, case, color=colour, linestyle=dashes, linewidth=1.1)
-        for edge in (second.low, second.high) if second and not run.comparison.as_predicted else ():
-            axes.plot(second.steps, edge, color=PROBE, linewidth=0.8)  # type: ignore[union-attr]
+        if second and not run.comparison.as_predicted:
+            axes.plot(second.steps, np.transpose([second.low, second.high]), color=PROBE, linewidth=0.8)
         axes.plot(steps, values, "o", color=INK, markersize=5 if len(steps) < 20 else 2.8)
         axes.set_xlabel("step")
         axes.locator_params(axis="x", integer=True)
@@ -84,7 +84,7 @@ def copies_chart(run: RunRecord) -> Markup:
 def drift_chart(run: RunRecord) -> Markup:
     def draw(axes: Any) -> None:
         rates = [probe.rate for probe in run.probes]
-        calibrated = np.mean([run.patches[copy].rate.total for copy in run.probes[0].kept])
+        calibrated = float(np.mean([run.patches[copy].rate.total for copy in run.probes[0].kept]))
         axes.axhline(calibrated, color=MUTED, linestyle="--", linewidth=1, label="calibrated")
         axes.errorbar(
             [probe.step for probe in run.probes],

@@ -49,7 +49,7 @@ def compare(
         mitigation=audit.mitigation_effect(sums, setup.job.execution.mitigation),
     )
     record = RunRecord(
-        **dict(prediction, bounds=prediction.bounds | certified_bounds(setup, steps)),
+        **dict(prediction.changed(bounds=prediction.bounds | certified_bounds(setup, steps))),
         spent=journal.spent(),
         observed=observed,
         comparison=comparison,

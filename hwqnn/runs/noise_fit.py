@@ -42,11 +42,13 @@ def fit_noise(chip: Chip, measurements: Iterable[tuple[str, Work, Counts]]) -> N
     groups = _gather(chip, measurements)
     if not groups:
         return NoiseFit(None, None, None)
-    offsets = {rows.compiled.qubits: np.zeros(rows.angles.shape[1]) for rows in groups}
+    offsets: dict[tuple[int, ...], Floats] = {
+        rows.compiled.qubits: np.zeros(rows.angles.shape[1]) for rows in groups
+    }
     scale, with_angles = 1.0, False
     for _ in range(_ITERATIONS):
         systems, misfit = _normal_equations(groups, scale, offsets)
-        plain = sum(system[:3, :3] for system in systems.values())
+        plain = np.sum([system[:3, :3] for system in systems.values()], axis=0)
         joint, solutions = np.zeros((3, 3)), {}
         for patch, system in systems.items():  # eliminate each patch's own angles
             links = system[3:, :3] - np.outer(offsets[patch], [_ANGLE_PRIOR**-2, 0, 0])

@@ -1,7 +1,7 @@
 """Trains on the device, from wherever the journal left off."""
 
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from functools import partial
 from math import isfinite
 from typing import Any
@@ -38,7 +38,7 @@ class DeviceTraining:
         self.state = setup.trainer.start(setup.weights[None])
         if saved := journal.last_state():
             arrays: dict[str, Any] = {field.name: saved[field.name] for field in fields(State)}
-            self.state = State(**arrays | {"step": int(saved["step"])})
+            self.state = replace(State(**arrays), step=int(saved["step"]))
             if self._trim:
                 self._trim.arrays = {name: saved[name].copy() for name in self._trim.arrays}
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hwqnn.arrays import Floats, generator
+from hwqnn.arrays import Floats, Ints, generator
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.wiring import Wiring
 from hwqnn.twin.paths import follow_paths, sample_paths
@@ -55,7 +55,7 @@ class ProbeDesign:
         return 0.5 + (self.ideal - 0.5) * np.column_stack([path.contraction for path in paths])
 
     def measure(
-        self, frequencies: Floats, shots: Floats, compiled: CompiledModel, calibrated: Rate
+        self, frequencies: Floats, shots: Ints, compiled: CompiledModel, calibrated: Rate
     ) -> Measured:
         """Fit the line, and correct it for the way in which these few angles differ from all angles."""
         seen, usual = self.own(frequencies), np.array(calibrated.by_readout)

@@ -6,14 +6,14 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from hwqnn.spec import Spec
 
-_Shots = Annotated[int, Field(ge=1, le=10_000_000, strict=True)]
+_Shots = Annotated[int, Field(ge=1, le=10_000_000)]
 MitigationName = Literal["readout", "rescale", "zne"]
 
 
 class TrainingSpec(Spec):
-    steps: Annotated[int, Field(ge=0, le=100_000, strict=True)] | Literal["auto"] = "auto"
+    steps: Annotated[int, Field(ge=0, le=100_000)] | Literal["auto"] = "auto"
     """auto is 60 from random weights, and 15 after `start: twin`."""
-    batch: Annotated[int, Field(ge=1, strict=True)] | Literal["full"] = 16
+    batch: Annotated[int, Field(ge=1)] | Literal["full"] = 16
     """Rows in each step, drawn afresh without replacement."""
     shots: _Shots | Literal["auto", "exact"] = "auto"
     """For each circuit. auto weighs the gradient's variance against the device's prices."""
@@ -46,7 +46,7 @@ class TrainingSpec(Spec):
 
 
 class ExecutionSpec(Spec):
-    copies: Annotated[int, Field(ge=1, le=32, strict=True)] | Literal["auto"] = "auto"
+    copies: Annotated[int, Field(ge=1, le=32)] | Literal["auto"] = "auto"
     """Copies of the circuit that run side by side. auto takes every good patch."""
     probe: bool = True
     """Measure each copy's rate on the device, before training and along the way."""
@@ -68,6 +68,6 @@ class ExecutionSpec(Spec):
 
 
 class ForecastSpec(Spec):
-    members: Annotated[int, Field(ge=0, le=1000, strict=True)] | Literal["auto"] = "auto"
+    members: Annotated[int, Field(ge=0, le=1000)] | Literal["auto"] = "auto"
     """Simulated runs behind the band. auto is 59, or fewer for a large job. 0 skips the forecast."""
     rate_method: Literal["auto", "twin", "product", "paths"] = "auto"

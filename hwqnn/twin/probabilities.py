@@ -75,7 +75,7 @@ def _native(instruction: CircuitInstruction, qubits: tuple[int, ...], device: De
     name, angles = instruction.name, instruction.params
     coupler = device.calibration.coupler.get((qubits[0], qubits[1])) if len(qubits) == 2 else None
     if name in ("rz", "sx", "x", "rx", "id", "barrier"):
-        yield Gate(name, qubits, *map(float, angles))
+        yield Gate(name, qubits, float(angles[0]) if angles else None)
     elif name == "r":
         turn, phase = map(float, angles)
         yield from (Gate("rz", qubits, -phase), Gate("rx", qubits, turn), Gate("rz", qubits, phase))

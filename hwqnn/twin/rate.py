@@ -35,8 +35,7 @@ class Rate:
     @classmethod
     def of(cls, model: Model, lines: ArrayLike, misfit: float | None, method: str) -> "Rate":
         """From the (total, offset) of each read-out."""
-        table = np.reshape(lines, (-1, 2))
-        table = np.column_stack([table[:, 0].clip(0, 1), table[:, 1]])
+        table = np.reshape(lines, (-1, 2)).clip([0, -1], 1)
         total, offset = table.mean(axis=0).tolist()
         per_layer, per_gate = (1 - (1 - total) ** (1 / count) for count in (model.depth, model.rotations))
         return cls(total, offset, per_layer, per_gate, misfit, method, tuple(map(tuple, table.tolist())))

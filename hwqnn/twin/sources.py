@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from math import inf, log
+from typing import Any
 
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.twin.rate import estimate_rate
 
 # Each step removes one more kind of noise. Gate errors include the decay during the gate.
-_REMOVED = {
+_REMOVED: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "readout": ({"misread_0": 0.0, "misread_1": 0.0}, {}),
     "idle decay": ({"t1_us": inf, "t2_us": inf}, {}),
     "two-qubit gates": ({}, {"error": 0.0}),

@@ -23,7 +23,7 @@ def load(tmp_path):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n\r\n"),
         CLEAN.replace("training", "Training").replace("sgd", "SGD"),
-        CLEAN.replace("0.01", "1e-2"),
+        CLEAN.replace("0.01", "1e-2") + 'seed: "0"\n',
         CLEAN.replace("data:\n  source:", "data:") + "model:\n  # layers: 5\n",
     ],
 )
@@ -39,7 +39,8 @@ def test_a_file_as_people_save_it_is_the_same_job(load, text):
         ("device: fake_fez\n", "data is missing"),
         (CLEAN + "training: {steps: 3}\n", "line 7.*'training' is given twice"),
         (CLEAN.replace("  ", "\t"), "line 3"),
-        (CLEAN + "  steps: yes\n", "training.steps is True"),
+        (CLEAN + "  steps: yes\n", "training: steps is True"),
+        (CLEAN + "seed:\n", "seed is None"),
         (CLEAN.replace("0.01", "0,01"), "training.learning_rate is '0,01'"),
         (CLEAN.replace("0.01", ".nan"), "training.learning_rate is nan"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
