@@ -95,7 +95,9 @@ def encode(columns: tuple[Column, ...], table: Table) -> Floats:
     """The table as a matrix of numbers."""
     parts = []
     for column in columns:
-        name = table.find(column.name, "A column that the model needs")
+        if (name := table.match(column.name)) is None:
+            needed = ", ".join(column.name for column in columns)
+            raise InputError(f"{table.origin} has no column {column.name!r}. The model needs {needed:.300}.")
         values = _category_indices(column, table, name) if column.categories else checked_numbers(table, name)
         missing = np.isnan(values)
         if isinstance(column.fill, float):

@@ -47,7 +47,7 @@ class Table:
 
     def find(self, name: str, field: str) -> str:
         if (column := self.match(name)) is None:
-            hint = suggestion(name, self.columns) or f" Its columns are {', '.join(self.columns):.300}."
+            hint = f" It has {', '.join(self.columns):.300}.{suggestion(name, self.columns)}"
             raise InputError(f"{field} is {name!r}, but {self.origin} has no such column.{hint}")
         return column
 
