@@ -20,6 +20,7 @@ log = logging.getLogger("hwqnn")
 
 FIRST_POLL_SECONDS = 0.5
 LONGEST_POLL_SECONDS = 20.0
+FULL_POLL_EVERY = 30  # idle rounds, in case the oldest job is stuck while others end
 # Rounds in a row that meet only faults, each waiting twice as long: about a quarter of an hour.
 PATIENCE = 12
 LONGEST_BACKOFF_SECONDS = 150.0
@@ -46,7 +47,7 @@ class CloudDispatch:
             self.cancel.check()
             before = jobs.changes
             jobs.search()
-            jobs.poll(everything=self.detach)
+            jobs.poll(everything=self.detach or idle % FULL_POLL_EVERY == FULL_POLL_EVERY - 1)
             while jobs.ended:
                 plan.record(*jobs.ended.pop(0))
             intents = plan.intents(jobs.open.values())

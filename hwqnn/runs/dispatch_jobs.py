@@ -94,9 +94,9 @@ class Jobs:
 
     def poll(self, everything: bool = False) -> None:
         """Collect jobs that have ended. Queues run in order, so stop at a group in which none has."""
-        waiting = self.known
-        for start in range(0, len(waiting), 4 * PARALLEL):
-            group = waiting[start : start + 4 * PARALLEL]
+        waiting, size = self.known, 4 * PARALLEL
+        groups = [waiting[:1], *(waiting[start : start + size] for start in range(1, len(waiting), size))]
+        for group in groups:
             if not self._collect(group) and not everything:
                 return
 
