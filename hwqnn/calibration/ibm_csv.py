@@ -47,6 +47,7 @@ def read_csv(text: str, file_stem: str = "") -> Calibration:
         for name, found in edges.items():
             listed = row.parse(name, parse_edges, label)
             found.update({pair: row.in_our_unit(name, value) for pair, value in listed.items()})
+            check_size(len(rows), len(found))
     if len(rows) > 1 and not any(edges.values()):
         raise InputError("no couplers are listed. Expected a column 'CZ error', 'ECR error' or 'CNOT error'.")
     readings.couplers = _couplers(edges)

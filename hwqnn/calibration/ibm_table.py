@@ -37,6 +37,7 @@ _COLUMNS = {
     "date": r"date",
 }
 EDGE_COLUMNS = ("cx", "ecr", "cz", "rzz", "edge_length")
+_MAX_LINES = 100_000
 _TITLE_ROWS = 30  # how far down the header may be
 
 
@@ -56,6 +57,8 @@ class Table:
 def read_table(text: str) -> Table:
     lines = io.StringIO(text, newline=None).readlines()
     start, separator, header = _find_header(lines)
+    if len(lines) > _MAX_LINES:
+        raise InputError(f"{len(lines):,} lines are too many for a calibration; the limit is {_MAX_LINES:,}.")
     columns = _columns(header)
     rows = {}
     for line, cells in _rows(lines, start, separator):

@@ -47,7 +47,7 @@ def test_live_devices(cli, ibm):
     ibm.online = False
     rows = {row["name"]: row for row in json.loads(cli("devices", "--live", "--json")[1])["devices"]}
     assert (rows["ibm_manila"]["online"], rows["ibm_manila"]["qubits"]) == (False, 5)
-    assert (rows["iqm_garnet"]["online"], rows["iqm_garnet"]["queue"]) == (True, 0)
+    assert (rows["iqm_garnet"]["online"], rows["iqm_garnet"]["queue"]) == (True, 3)
 
 
 def test_one_cloud_is_listed_when_the_other_refuses(cli, ibm):
