@@ -11,6 +11,8 @@ from qiskit.circuit import Parameter, ParameterExpression
 from hwqnn.arrays import Floats, Ints
 from hwqnn.errors import InputError
 
+_LARGEST_DENSE = 10_000
+
 
 class _Curved(NamedTuple):
     """An angle that is not affine, as functions of the parameters in `columns`."""
@@ -20,6 +22,29 @@ class _Curved(NamedTuple):
     columns: list[int]
     value: Callable[..., Floats]
     slopes: list[Callable[..., Floats]]
+
+
+class _Coefficients:
+    """A (slots, parameters) matrix. A large one is multiplied as sparse, or depth would cost its square."""
+
+    def __init__(self, dense: Floats) -> None:
+        self.dense = dense.copy()
+        self._matrix: Any = self.dense
+        if dense.size > _LARGEST_DENSE:
+            from scipy.sparse import csr_array
+
+            self._matrix = csr_array(dense)
+
+    def forward(self, values: Floats) -> Floats:
+        return _times(values, self._matrix.T)
+
+    def backward(self, slopes: Floats, power: int) -> Floats:
+        return _times(slopes, self._matrix if power == 1 else self._matrix**power)
+
+
+def _times(array: Floats, matrix: Any) -> Floats:
+    flat = np.ascontiguousarray(array).reshape(prod(array.shape[:-1]), array.shape[-1])  # or BLAS is not used
+    return (flat @ matrix).reshape(*array.shape[:-1], matrix.shape[1])
 
 
 class AngleMap:
@@ -48,7 +73,7 @@ class AngleMap:
             else:
                 linear[slot, columns] = slopes
                 self._constant[slot] = float(expression.bind(dict.fromkeys(parameters, 0.0)))
-        self._by_weight, self._by_input = (part.copy() for part in np.hsplit(linear, [self._weights]))
+        self._by_weight, self._by_input = map(_Coefficients, np.hsplit(linear, [self._weights]))
         uses = linear != 0
         for curved in self._curved:
             uses[curved.slot, curved.columns] = True
@@ -61,17 +86,17 @@ class AngleMap:
     @property
     def plain_weights(self) -> bool:
         """Whether each weight turns at most one rotation, with coefficient ±1, as the bounds assume."""
-        sizes = np.abs(self._by_weight)
+        sizes = np.abs(self._by_weight.dense)
         return bool((self.uses_weight.sum(axis=0) <= 1).all() and np.allclose(sizes, self.uses_weight))
 
     def plain_inputs(self, uploads: int) -> bool:
         """Whether each input turns at most `uploads` rotations, each with coefficient ±1."""
-        sizes = np.abs(self._by_input)
+        sizes = np.abs(self._by_input.dense)
         return bool((self.uses_input.sum(axis=0) <= uploads).all() and np.allclose(sizes, self.uses_input))
 
     def __call__(self, weights: Floats, rows: Floats) -> Floats:
-        from_weights = weights @ self._by_weight.T + self._constant
-        angles = from_weights[..., None, :] + rows @ self._by_input.T
+        from_weights = self._by_weight.forward(weights) + self._constant
+        angles = from_weights[..., None, :] + self._by_input.forward(rows)
         for curved in self._curved:
             angles[..., curved.slot] = _finite(curved, curved.value, self._arguments(curved, weights, rows))
         return angles
@@ -84,12 +109,10 @@ class AngleMap:
         return self._chain(slopes, weights, rows, self._by_input, self._weights, 1)
 
     def _chain(
-        self, slopes: Floats, weights: Floats, rows: Floats, linear: Floats, first: int, power: int
+        self, slopes: Floats, weights: Floats, rows: Floats, linear: _Coefficients, first: int, power: int
     ) -> Floats:
-        wanted = range(first, first + linear.shape[1])
-        # Contiguous, or BLAS is not used.
-        flat = np.ascontiguousarray(slopes).reshape(prod(slopes.shape[:-1]), self.slots)
-        chained = flat.dot(linear if power == 1 else linear**power).reshape(*slopes.shape[:-1], len(wanted))
+        chained = linear.backward(slopes, power)
+        wanted = range(first, first + chained.shape[-1])
         for curved in self._curved:
             arguments = self._arguments(curved, weights, rows)
             for column, slope in zip(curved.columns, curved.slopes, strict=True):

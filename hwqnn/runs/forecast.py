@@ -1,5 +1,6 @@
 """The forecast: a band over simulated runs, with the pessimistic and the papers' cases beside it."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,11 +12,14 @@ from hwqnn.runs.setup import Setup
 from hwqnn.runs.simulate import simulate, simulate_depolarized
 from hwqnn.training.mitigation import folds_of
 
+log = logging.getLogger("hwqnn")
+
 PESSIMISTIC_SCALE = 2.0
 # With n members, the k-th lowest and highest hold a new run with probability 1 − 2k/(n + 1).
 _SIZES = (59, 39, 19)
 _FEWEST = 5
-_USUAL_WORK, _MOST_WORK = 2e10, 2e12  # roughly 10 seconds and 15 minutes
+_WORK_A_MINUTE = 1e11
+_USUAL_WORK, _MOST_WORK = _WORK_A_MINUTE / 6, 15 * _WORK_A_MINUTE
 _AMPLE_COVERAGE = 0.6
 
 
@@ -40,6 +44,8 @@ def ensemble_size(setup: Setup) -> tuple[int, str | None]:
         if asked != "auto"
         else usual or (_SIZES[-1] if _SIZES[-1] * work <= 10 * _USUAL_WORK else _FEWEST)
     )
+    if (minutes := members * work / _WORK_A_MINUTE) >= 1:
+        log.warning("The forecast will take roughly %.0f min. forecast.members: 0 skips it.", minutes)
     if members < _SIZES[-1]:
         held = (members - 1) / (members + 1)
         return (
@@ -91,7 +97,7 @@ def _member_work(setup: Setup) -> float:
     evaluated = len(plan.evaluations) * sum(len(split.rows) for split in trainer.evaluated.values())
     passes = 2 if plan.spsa else 1 + 2 * len(setup.model.readout)
     rows = passes * plan.steps * plan.batch + evaluated + len(plan.checks) * len(trainer.checked.rows)
-    drawing = 200 * len(plan.slots)
+    drawing = 200 * len(plan.slots) + 10_000  # the shots, and a row's share of the loop
     return float(
         rows * len(folds_of(setup.job.execution.mitigation)) * (setup.chip.twin(0, 1, 1.0).work + drawing)
     )
