@@ -63,15 +63,18 @@ class Downloader:
             results.complete = False
             return {}
         try:
-            return from_json(content)
+            document = from_json(content)
+            if document.get("measurements"):  # a list for each shot, if kept, sets off the garbage collector
+                document["measurements"] = np.array(document["measurements"], dtype=np.uint8)
         except ValueError:
-            raise Refused(f"s3://{bucket}/{folder}/{entry} is not JSON, so it cannot be read.") from None
+            raise Refused(f"s3://{bucket}/{folder}/{entry} is damaged, so it cannot be read.") from None
+        return document
 
 
 def read_bits(result: Document, qubits: Sequence[int], shots: int) -> np.ndarray:
     """(shots, qubits). A device reports its qubits in an order of its own, and may report more of them."""
-    if result.get("measurements"):
-        bits = np.array(result["measurements"], dtype=np.uint8)
+    if result.get("measurements") is not None and len(result["measurements"]):
+        bits = np.asarray(result["measurements"], dtype=np.uint8)
     elif result.get("measurementProbabilities"):
         bits = _shots_from(result["measurementProbabilities"], shots)
     else:

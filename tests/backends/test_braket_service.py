@@ -148,7 +148,7 @@ def test_a_paid_result_that_cannot_be_fetched_is_never_called_a_failure(server, 
     with pytest.raises(Unavailable, match="missing from s3://amazon-braket-eu-north-1-123456789012/hwqnn/"):
         finish(server, service, work_for())
     server.objects[path] = b'{"measurements": [[0'
-    with pytest.raises(Refused, match="is not JSON"):
+    with pytest.raises(Refused, match="is damaged"):
         service.collect(*server.jobs, work_for())
     server.objects.clear()
     assert_billed_as_reported(server, service.collect(*server.jobs, work_for()))
