@@ -1,7 +1,7 @@
 """A run's journal: every measurement, submission and training step, in one SQLite file."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,12 +32,20 @@ class Journal:
     def close(self) -> None:
         self.store.connection.close()
 
-    def save_step(self, step: int, record: dict[str, Any], state: dict[str, np.ndarray]) -> None:
-        """Record a finished step, with all that the training loop needs to go on from it."""
+    def save_step(
+        self, step: int, record: dict[str, Any], state: dict[str, np.ndarray], bulky: Collection[str] = ()
+    ) -> None:
+        """Record a finished step, with all that the training loop needs to go on from it.
+
+        The arrays named in `bulky` replace the previous step's, instead of joining the history.
+        """
         arrays = [(step, name, pack(np.asarray(array))) for name, array in state.items()]
         with self.store.transaction() as database:
             database.execute("REPLACE INTO steps VALUES (?, ?)", (step, _json(record)))
             database.execute("DELETE FROM states WHERE step = ?", (step,))
+            database.executemany(
+                "DELETE FROM states WHERE step = ? AND name = ?", [(step - 1, n) for n in bulky]
+            )
             database.executemany("INSERT INTO states VALUES (?, ?, ?)", arrays)
 
     def last_state(self) -> dict[str, np.ndarray] | None:

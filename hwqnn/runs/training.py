@@ -17,7 +17,7 @@ from hwqnn.training.device_evaluator import DeviceEvaluator
 from hwqnn.training.loop import State
 from hwqnn.training.meter import Meter
 from hwqnn.training.mitigation import Mitigation
-from hwqnn.training.trim import Trim
+from hwqnn.training.trim import MAX_TRIMMED_ANGLES, Trim
 
 Measure = Callable[[str, Work], Counts]
 
@@ -33,7 +33,8 @@ class DeviceTraining:
         self._setup, self._journal, self._measure = setup, journal, measure
         chip, self.probes = setup.chip, journalled_probes(journal)
         self._trim = None
-        if setup.job.execution.trim and len(chip.copies) > 1 and chip.light:
+        small = chip.light and setup.model.angle_map.slots <= MAX_TRIMMED_ANGLES
+        if setup.job.execution.trim and len(chip.copies) > 1 and small:
             self._trim = Trim([chip.twin(copy, 1, 1.0) for copy in chip.everywhere])
         self.state = setup.trainer.start(setup.weights[None])
         if saved := journal.last_state():
@@ -87,7 +88,8 @@ class DeviceTraining:
         record["step"] = state.step
         if exchange and setup.chip.light:
             record["audit"] = audit_step(setup.chip.ideal, rates, exchange)
-        self._journal.save_step(state.step, record, asdict(state) | (self._trim.arrays if self._trim else {}))
+        trims = self._trim.arrays if self._trim else {}
+        self._journal.save_step(state.step, record, asdict(state) | trims, bulky=trims)
         self.state = state
         return record
 

@@ -12,6 +12,7 @@ from scipy.special import chdtri
 from hwqnn.arrays import Floats, Ints
 from hwqnn.twin.twin import Twin
 
+MAX_TRIMMED_ANGLES = 200  # the fit takes time as their cube
 _FORGETTING = 0.85  # early readings were linearized far from the answer
 _FALSE_ALARM = 1e-6
 _NUISANCE_SPREAD = 0.3  # of the contraction and the offset, which are fitted beside the angles
