@@ -21,15 +21,11 @@ def set_up(*overrides):
 
 
 def train_in_memory(setup):
-    """The journal of a finished run, and its training."""
+    """The journal of a finished run."""
     journal = Journal()
     dispatcher = Dispatcher(journal, setup.device, open_backend(setup))
-    training = DeviceTraining(setup, journal, dispatcher.measure)
-    training.probe_if_due()
-    while not training.finished:
-        training.advance()
-        training.probe_if_due()
-    return journal, training
+    DeviceTraining(setup, journal, dispatcher.measure).finish()
+    return journal
 
 
 def over_seeds(measure, seeds, *overrides):

@@ -11,6 +11,7 @@ import numpy as np
 import pennylane as qml
 from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
+from qiskit.quantum_info import Kraus
 
 import hwqnn
 from benchmarks.peer_sampler_qnn import sampled_step_seconds
@@ -50,35 +51,36 @@ def build(shape, qubits, layers):
     return hwqnn.Model.from_circuit(circuit, inputs, weights)
 
 
-def pennylane_circuit(model, noisy):
-    """The model after hwqnn's own merging and pruning. Its noise is lighter than the twin's:
-    one channel on each qubit of a CX, and none for pulses, idling or readout."""
+def noiseless_circuit(model):
+    """The model after hwqnn's own merging and pruning."""
     gates = {"rx": qml.RX, "ry": qml.RY, "rz": qml.RZ}
 
     def circuit(angles):
         for gate in model.lowered.gates:
-            if gate.name != "cx":
+            if gate.name == "cx":
+                qml.CNOT(gate.wires)
+            else:
                 gates[gate.name](angles[gate.slot], gate.wires)
-                continue
-            qml.CNOT(gate.wires)
-            for wire in gate.wires if noisy else ():
-                qml.DepolarizingChannel(0.003, wire)
         return qml.expval(qml.PauliZ(0))
 
     return circuit
 
 
-def same_noise_circuit(compiled):
-    """The twin's very noise in the fewest operations: one channel for each entangler, between the rotations."""
-    steps = joined_steps(noisy_steps(compiled.native, compiled.device.calibration))
-    kraus = [None if isinstance(step, Gate) else step.kraus for step in steps]
+def noisy_circuit(compiled, fused):
+    """The twin's very noise: a channel after each native gate, or fused by hwqnn into one an entangler."""
+    steps = noisy_steps(compiled.native, compiled.device.calibration)
+    steps = joined_steps(steps) if fused else steps
+    kraus = [None if isinstance(step, Gate) else list(Kraus(step.superop).data) for step in steps]
+    gates = {"rz": qml.RZ, "sx": qml.SX, "x": qml.X, "cz": qml.CZ, "rzz": qml.IsingZZ}
 
     def circuit(angles):
         for step, operators in zip(steps, kraus, strict=True):
-            if operators is None:
-                qml.RZ(angles[step.slot] + step.offset, step.wires)
-            else:
+            if operators is not None:
                 qml.QubitChannel(operators, wires=step.wires[::-1])
+            elif step.offset is None:
+                gates[step.name](step.wires)
+            else:
+                gates[step.name](step.offset + (0 if step.slot is None else angles[step.slot]), step.wires)
         return qml.expval(qml.PauliZ(compiled.native.readout[0]))
 
     return circuit
@@ -93,7 +95,7 @@ def under_jax(circuit, qubits, device, angles):
 def under_lightning(model, angles):
     """Straight to the device's adjoint method, on tapes that are built beforehand."""
     device = qml.device("lightning.qubit", wires=model.qubits)
-    tapes = [qml.tape.make_qscript(pennylane_circuit(model, False))(row) for row in angles]
+    tapes = [qml.tape.make_qscript(noiseless_circuit(model))(row) for row in angles]
     settings = qml.devices.ExecutionConfig(gradient_method="adjoint")
     return lambda: device.execute_and_compute_derivatives(tapes, settings)
 
@@ -116,21 +118,15 @@ def compare(noisy, shape, qubits, layers, rows):
     if len(compiled.qubits) < qubits:
         raise SystemExit("a qubit is outside the light cone")
     if noisy:
-        peers = {
-            "default.mixed + JAX": under_jax(same_noise_circuit(compiled), qubits, "default.mixed", angles)
-        }
         contrast = 1 - 2 * compiled.device.calibration.qubit[compiled.native.measured_qubits[0]].readout_error
-        slopes = -contrast / 2 * peers["default.mixed + JAX"]()[1]
-        np.testing.assert_allclose(slopes, twin.slopes(angles)[1][:, 0], atol=1e-6)
-        if qubits <= 4:
-            peers["with lighter noise"] = under_jax(
-                pennylane_circuit(model, True), qubits, "default.mixed", angles
-            )
+        peers = {}
+        for name in ("fused", "gate by gate") if qubits <= 4 and shape == "chain" else ("fused",):
+            call = under_jax(noisy_circuit(compiled, name == "fused"), qubits, "default.mixed", angles)
+            np.testing.assert_allclose(-contrast / 2 * call()[1], twin.slopes(angles)[1][:, 0], atol=1e-6)
+            peers[f"default.mixed + JAX, {name}"] = call
         peers |= {"Aer": under_aer(compiled, angles)} if qubits <= 6 else {}
     else:
-        peers = {
-            "default.qubit + JAX": under_jax(pennylane_circuit(model, False), qubits, "default.qubit", angles)
-        }
+        peers = {"default.qubit + JAX": under_jax(noiseless_circuit(model), qubits, "default.qubit", angles)}
         np.testing.assert_allclose(
             peers["default.qubit + JAX"]()[1], -2 * twin.slopes(angles)[1][:, 0], atol=1e-10
         )

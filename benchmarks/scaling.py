@@ -64,9 +64,8 @@ def growth(name, prepare, sizes):
         call()
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    print(
-        f"{name}, {sizes[0]:,} to {sizes[1]:,}: time {seconds[1] / seconds[0]:.1f}×, memory {peaks[1] / peaks[0]:.1f}×"
-    )
+    slower, larger = seconds[1] / seconds[0], peaks[1] / peaks[0]
+    print(f"{name}, {sizes[0]:,} to {sizes[1]:,}: time {slower:.1f}×, memory {larger:.1f}×")
 
 
 def jacobian_of(rows):
@@ -88,9 +87,7 @@ def main():
     for qubits, layers in ((10, 4), (10, 12)):
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             width, peak = fresh.submit(peak_megabytes, qubits, layers).result()
-        print(
-            f"Jacobian of {qubits} qubits ({width} at once), {layers} layers: the process peaks at {peak:,.0f} MB"
-        )
+        print(f"Jacobian of {qubits} qubits ({width} at once), {layers} layers: peak {peak:,.0f} MB")
     for size in SIZES:
         entry_points(*size, "fake_kingston")
     for device in VENDORS:
@@ -106,9 +103,7 @@ def main():
     ):
         compiled = twin_of(qubits, layers, 1, device)[0].compiled
         exact, paths = (hwqnn.estimate_rate(compiled, method=method).total for method in ("twin", "paths"))
-        print(
-            f"{device}, {qubits} qubits, {layers} layers: p̃ {exact:.4f} exactly, paths {paths / exact - 1:+.2%}"
-        )
+        print(f"{device}, {qubits} qubits, {layers} layers: p̃ {exact:.4f}, paths {paths / exact - 1:+.2%}")
 
 
 if __name__ == "__main__":

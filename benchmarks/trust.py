@@ -60,7 +60,7 @@ def mitigation(*overrides):
     ]
     errors = []
     for methods in ((), ("readout",), ("rescale",), ("zne",)):
-        correction = Mitigation.of(methods, chip.copies, probed_rates(chip, probed))
+        correction = Mitigation.of(methods, chip.copies, probed_rates(chip, setup.probe, probed))
         meter = Meter(DeviceEvaluator(chip.circuit, backend.sample), (0,), correction)
         found = meter.outputs("rows", angles, np.array([AMPLE_SHOTS])).mean
         errors.append(np.sqrt(np.mean((found - chip.ideal.at(angles)) ** 2)))

@@ -51,7 +51,7 @@ def _describe(error: ValidationError, fields: Any) -> str:
     ]
     if first["type"] == "model_type":
         expected = ["a mapping of keys to values"]
-    return f"{path or 'The content'} is {first['input']!r:.80}; expected {' or '.join(expected)}."
+    return f"{path or 'The content'} is {first['input']!r:.80}; expected {', or '.join(expected)}."
 
 
 def _path(location: tuple[int | str, ...], fields: Any) -> str:

@@ -7,6 +7,7 @@ from tests.circuits import device
 SMALL = (
     "device=fake_guadalupe",
     "simulator=twin",
+    "seed=7",
     "data={source: breast_cancer, features: 2, train: 60, test: 40}",
     "model={qubits: 2, layers: 2}",
     "training={steps: 8, batch: 6, evaluations: 2}",

@@ -33,6 +33,11 @@ class Budget(Spec):
                 return f"{amount.format(used)} is over budget.{name} of {amount.format(limit)}"
         return None
 
+    def less(self, taken: Cost) -> "Budget":
+        return Budget(
+            **{name: max(0, limit - getattr(taken, name)) for name, limit in self if limit is not None}
+        )
+
     def seconds_left(self, committed: Cost, prices: Prices) -> float | None:
         """The device time that can still be bought, or None if the budget does not bound time."""
         bounds = []

@@ -26,6 +26,11 @@ class Device:
     # qubits or couplers in their calibration, and take a model of any shape as it is.
     depolarizing: Depolarizing | None = None
 
+    @property
+    def is_qpu(self) -> bool:
+        """A cloud simulator is billed like a QPU, but its results are simulated."""
+        return not self.simulated and self.depolarizing is None
+
     def with_profile(self, **sections: Any) -> "Device":
         """This device with some of its profile changed, as in `with_profile(timing={"rep_delay_us": 1})`."""
         fields = self.profile.model_dump()

@@ -50,7 +50,12 @@ def apply(
             f"{rows:,} rows on {station.device.name} would cost {describe(cost)}, and there is no budget, so "
             "nothing was submitted. Add --budget USD, or choose an offline device with --device."
         )
-    summary = {"device": station.device.name, "simulated": simulated, "shots": count, "cost": asdict(cost)}
+    summary = {
+        "device": station.device.name,
+        "simulated": not station.device.is_qpu,
+        "shots": count,
+        "cost": asdict(cost),
+    }
     where = (
         f"{station.device.name} (simulated) would cost"
         if simulated
@@ -79,15 +84,10 @@ def _shot_count(shots: str) -> int | None:
 
 
 def _fields(overrides: list[str]) -> dict[str, Any]:
-    import yaml
+    from hwqnn.records.job_file import parse_override
 
-    fields = {}
-    for override in overrides:
-        field, equals, value = (part.strip() for part in override.partition("="))
-        if not equals or field.partition(".")[0] not in _SECTIONS:
-            raise InputError(f"--set is {override!r}; expected FIELD=VALUE within {', '.join(_SECTIONS)}.")
-        try:
-            fields[field] = yaml.safe_load(value)
-        except yaml.YAMLError:
-            raise InputError(f"--set is {override!r}, whose value is not valid YAML.") from None
+    fields = dict(map(parse_override, overrides))
+    for field in fields:
+        if field.partition(".")[0] not in _SECTIONS:
+            raise InputError(f"--set names {field}; expected FIELD=VALUE within {', '.join(_SECTIONS)}.")
     return fields

@@ -23,17 +23,17 @@ def resume(
     """Collect a run's results from the queue, and carry it on."""
     from hwqnn.records.folder import RunFolder
     from hwqnn.records.job import Job
-    from hwqnn.records.job_file import set_field
+    from hwqnn.records.job_file import parse_override, set_field
     from hwqnn.runs.run import resume_run
 
     fields = RunFolder.existing(folder).job().document()
     for override in overrides or ():
-        field, equals, value = (part.strip() for part in override.partition("="))
-        if not (equals and field.startswith("budget.")):
+        field, value = parse_override(override)
+        if not field.startswith("budget."):
             raise InputError(
                 f"--set is {override!r}, but only the budget of a run can change, as in budget.usd=500. "
                 "For other settings, start a new run."
             )
-        set_field(fields, field, None if value == "null" else value)
+        set_field(fields, field, value)
     budget = Job.parse(fields).budget if overrides else None
     follow(folder, lambda on_step: resume_run(folder, budget, detach, on_step), as_json)

@@ -29,7 +29,7 @@ def _lines(found: dict[str, Any]) -> list[tuple[str, str]]:
         ("State", f"{found['state']}. {found['message']}".strip()),
         (
             "Device",
-            found["device"] + (" (simulated, so nothing is really spent)" if found["simulated"] else ""),
+            found["device"] + ("" if found["billed"] else " (simulated, so nothing is really spent)"),
         ),
         ("Step", f"{found['step']} of {found['steps']}{loss}"),
         ("Spent", describe(Cost(**found["spent"]))),

@@ -60,3 +60,20 @@ def side_by_side(copies: Sequence[NativeCircuit], angles: Any, width: int) -> Qu
         append_gates(circuit, copy.gates, copy_angles, copy.qubits)
     circuit.measure(measured, range(len(measured)))
     return circuit
+
+
+def dead_parts(copies: Sequence[NativeCircuit], calibration: Calibration) -> list[str]:
+    """The qubits in use that no longer work or, if all do, the couplers that no longer offer their gate."""
+    if not calibration.qubits:
+        return []
+    usable = {qubit.id for qubit in calibration.qubits if qubit.usable}
+    qubits = {qubit for copy in copies for qubit in copy.qubits} - usable
+    needed = {
+        ((copy.qubits[gate.wires[0]], copy.qubits[gate.wires[1]]), gate.name)
+        for copy in copies
+        for gate in copy.gates
+        if len(gate.wires) == 2
+    }
+    missing = needed - {(pair, coupler.gate) for pair, coupler in calibration.coupler.items()}
+    couplers = sorted({tuple(sorted(pair)) for pair, _ in missing})
+    return [f"qubit {qubit}" for qubit in sorted(qubits)] or [f"coupler {a}–{b}" for a, b in couplers]

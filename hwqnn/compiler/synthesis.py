@@ -43,7 +43,7 @@ def _native_gates(wiring: Wiring, entanglers: _Entanglers, free_rotation: bool) 
 
 
 def _expand(gates: Iterable[Gate], entanglers: dict[tuple[int, int], str]) -> Iterator[Gate]:
-    """Write free rotations as a virtual rz between fixed gates, which Qiskit can merge with their neighbours."""
+    """Write free rotations as a virtual rz between fixed gates, which Qiskit can then merge."""
     for gate in gates:
         if gate.slot is not None and gate.name != "rz":
             before, after = ("sx", "sxdg") if gate.name == "ry" else ("h", "h")

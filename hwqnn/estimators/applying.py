@@ -14,7 +14,7 @@ from hwqnn.backends.devices import load_device
 from hwqnn.data.labels import Labels
 from hwqnn.data.table import Table
 from hwqnn.estimators.saved import SavedModel
-from hwqnn.estimators.settings import circuit_digest, digest, python_job
+from hwqnn.estimators.settings import digest, python_job
 from hwqnn.estimators.station import Station
 from hwqnn.records.folder import RunFolder
 from hwqnn.training.evaluator import Estimate
@@ -51,7 +51,7 @@ class Application:
         given = {field: value for field, value in fields.items() if value is not None}
         job, _ = python_job(name, {"simulator": "aer"} | inherited | given)
         if is_cloud(name) and folder is None:  # the same command finds the same folder, and so pays once
-            identity = digest(name, circuit_digest(saved.model), saved.weight_vector, rows)
+            identity = digest(name, saved.model.description, saved.weight_vector, rows)
             folder = Path("runs") / f"apply-{identity[:8]}"
         moved = job.execution.qubits or job.execution.exclude or job.execution.copies != "auto"
         loaded = load_device(name, job.cloud).with_profile(**job.profile_overrides)

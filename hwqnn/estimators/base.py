@@ -21,7 +21,7 @@ from hwqnn.data.splits import row_count, split_rows
 from hwqnn.data.table import Table
 from hwqnn.errors import InputError
 from hwqnn.estimators.fitting import Fitting, Report
-from hwqnn.estimators.settings import circuit_digest, python_job
+from hwqnn.estimators.settings import python_job
 from hwqnn.model.model import Model
 from hwqnn.records.job import Job
 from hwqnn.records.prediction import Prediction
@@ -152,10 +152,7 @@ class QNNEstimator(BaseEstimator):
         fields["seed"] = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         if self.model is not None or "model.circuit" in (self.settings or {}):
             fields = {field: value for field, value in fields.items() if not field.startswith("model.")}
-        if (
-            self.model is not None
-        ):  # named in the job, so that a folder tells one circuit's run from another's
-            fields["data.source"] = f"X, for circuit {circuit_digest(self.model)}"
+        if self.model is not None:
             fields["data.features"] = self.model.features if self.features == "auto" else self.features
         job, device = python_job(self.device, fields | dict(self.settings or {}))
         table = self._table(X, reset=True)

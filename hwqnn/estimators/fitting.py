@@ -77,11 +77,7 @@ class Fitting:
             setup, journal = prepare(self.job, self.data, self.device, self.model), Journal()
             check_affordable(setup)
             dispatcher = Dispatcher(journal, setup.device, open_backend(setup), self.job.budget)
-            training = DeviceTraining(setup, journal, dispatcher.measure)
-            training.probe_if_due()
-            while not training.finished:
-                training.advance()
-                training.probe_if_due()
+            DeviceTraining(setup, journal, dispatcher.measure).finish()
         with journal:
             saved = SavedModel.trained(setup, journal)
         station = Station(setup.model, setup.device, self.job, folder, saved.placement)
@@ -96,7 +92,7 @@ class Fitting:
 
     def _run_under(self, wallet: Wallet) -> RunFolder:
         """The first fit takes the folder itself, and each different one a subfolder."""
-        identity = fingerprint(self.job, self.data)
+        identity = fingerprint(self.job, self.data, self.device, self.model)
         with wallet.held():
             run = RunFolder(wallet.folder)
             if run.has(JOB) and run.fingerprint() != identity:

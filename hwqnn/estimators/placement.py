@@ -2,12 +2,13 @@
 
 from hwqnn.calibration.device import Device
 from hwqnn.compiler.compiled import CompiledModel
-from hwqnn.compiler.native import NativeCircuit
+from hwqnn.compiler.native import NativeCircuit, dead_parts
 from hwqnn.model.model import Model
 from hwqnn.records.journal import Journal
 from hwqnn.records.record import Record
 from hwqnn.runs.chip import Chip
 from hwqnn.runs.probing import probed_rates
+from hwqnn.runs.setup import Setup
 from hwqnn.runs.training import journalled_probes
 from hwqnn.twin.rate import Rate
 
@@ -24,11 +25,11 @@ class Placement(Record):
         return cls(circuits=tuple(copy.native for copy in chip.copies), rates=chip.rates)
 
     @classmethod
-    def after_training(cls, chip: Chip, journal: Journal) -> "Placement":
+    def after_training(cls, setup: Setup, journal: Journal) -> "Placement":
         """The copies that the last probe kept, with their measured rates."""
-        probe = next(reversed(journalled_probes(journal)), None)
-        kept, rates = probe.kept if probe else chip.everywhere, probed_rates(chip, probe)
+        chip, probe = setup.chip, next(reversed(journalled_probes(journal)), None)
         trims = (journal.last_state() or {}).get("trim_correction")
+        kept, rates = probe.kept if probe else chip.everywhere, probed_rates(chip, setup.probe, probe, trims)
         return cls(
             circuits=tuple(chip.copies[copy].native for copy in kept),
             rates=tuple(rates[copy] for copy in kept),
@@ -40,13 +41,4 @@ class Placement(Record):
 
     def works_on(self, device: Device) -> bool:
         """Whether today's calibration still has every qubit and coupler that the circuits use."""
-        if device.depolarizing is not None:
-            return True
-        calibration = device.calibration
-        usable: set[tuple[int, ...]] = {(qubit.id,) for qubit in calibration.qubits if qubit.usable}
-        usable |= set(calibration.coupler)
-        return all(
-            tuple(circuit.qubits[wire] for wire in gate.wires) in usable
-            for circuit in self.circuits
-            for gate in circuit.gates
-        )
+        return not dead_parts(self.circuits, device.calibration)

@@ -47,13 +47,13 @@ class SavedModel(Record):
         """From the journal of a finished training."""
         return cls(
             device=setup.job.device,
-            simulated=setup.device.simulated,
+            simulated=not setup.device.is_qpu,
             mitigation=setup.job.execution.mitigation,
             weights=(journal.last_state() or {})["weights"][0].tolist(),
             labels=setup.data.labels,
             preprocessing=setup.data.preprocessing,
             circuit=storage.to_document(setup.model),
-            placement=Placement.after_training(setup.chip, journal),
+            placement=Placement.after_training(setup, journal),
         )
 
     @classmethod

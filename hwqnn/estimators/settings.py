@@ -11,9 +11,7 @@ from hwqnn.backends.budget import Budget
 from hwqnn.backends.cloud import is_cloud
 from hwqnn.backends.devices import load_device
 from hwqnn.calibration.device import Device
-from hwqnn.compiler.wiring import Wiring
 from hwqnn.errors import InputError
-from hwqnn.model.model import Model
 from hwqnn.records.job import Job
 from hwqnn.records.job_file import set_field
 
@@ -56,8 +54,3 @@ def digest(*parts: Any) -> str:
             (part.round(7) + 0.0).tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
         )
     return hashed.hexdigest()[:16]
-
-
-def circuit_digest(model: Model) -> str:
-    """The same for two models that were built alike, which their parameters' identities are not."""
-    return digest(Wiring.of(model).circuit, [*map(str, model.lowered.expressions)])

@@ -17,7 +17,7 @@ from hwqnn.backends.protocol import Cost, Service, Simulator
 from hwqnn.calibration.device import Device
 from hwqnn.errors import InputError
 from hwqnn.estimators.placement import Placement
-from hwqnn.estimators.settings import circuit_digest, digest
+from hwqnn.estimators.settings import digest
 from hwqnn.estimators.wallet import Wallet
 from hwqnn.model.model import Model
 from hwqnn.records.folder import JOURNAL
@@ -27,12 +27,11 @@ from hwqnn.runs.chip import Chip
 from hwqnn.runs.consent import describe
 from hwqnn.runs.dispatch import Dispatcher, require_budget
 from hwqnn.runs.quote import measurement_cost
+from hwqnn.runs.setup import place
 from hwqnn.training.device_evaluator import DeviceEvaluator, table_rows
 from hwqnn.training.evaluator import Estimate, Reading, Request
 from hwqnn.training.meter import Meter
 from hwqnn.training.mitigation import Mitigation, folds_of
-from hwqnn.twin.packing import pack
-from hwqnn.twin.rate import estimate_rate
 
 _NO_SHIFTS = np.empty(0, dtype=np.int64)
 
@@ -89,7 +88,10 @@ class Station:
             if is_cloud(job.device):
                 raise InputError(f"{job.device} is a real device, which needs a number of shots. Give one.")
             return chip.twin_meter(job.seed, "exact", job.mismatch.noise_scale, methods).read("", request)[0]
-        key = digest(self.placement.circuits, angles, shifts.tolist(), shots, turn)
+        source = (
+            () if is_cloud(job.device) else (job.simulator, job.seed, job.mismatch, self.device.calibration)
+        )
+        key = digest(job.device, source, self.placement.circuits, angles, shifts.tolist(), shots, turn)
         if self.placement.trims:
             request = replace(request, angles=request.angles - np.array(self.placement.trims)[request.copy])
         with self._account() as (journal, budget, used):
@@ -137,7 +139,7 @@ class Station:
 
     @property
     def _identity(self) -> str:
-        return digest(self.job.device, self.job.execution, circuit_digest(self.model))
+        return digest(self.job.device, self.job.execution, self.model.description)
 
     def _noted(self, journal: Journal) -> list[Placement]:
         notes = journal.notes("placement")
@@ -150,15 +152,7 @@ class Station:
                 for placement in self._noted(journal):
                     if placement.works_on(self.device):
                         return placement
-        execution = self.job.execution
-        count = None if execution.copies == "auto" else execution.copies
-        folds = max(folds_of(execution.mitigation))
-        if folds > 1 and self.device.depolarizing is not None:
-            raise InputError(
-                f"zne gains nothing on {self.device.name}. Set execution.mitigation to [rescale]."
-            )
-        copies = pack(self.model, self.device, count, execution.qubits, execution.exclude, folds)
-        return Placement.of(Chip(copies, [estimate_rate(copy) for copy in copies]))
+        return Placement.of(place(self.job, self.model, self.device))
 
 
 def require_folder(job: Job, folder: object) -> None:

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
-from hwqnn.backends.budget import FORMATS, Budget
+from hwqnn.backends.budget import Budget
 from hwqnn.backends.protocol import Cost
 from hwqnn.errors import InputError
-from hwqnn.records.folder import JOB, JOURNAL, RESULT, RunFolder
+from hwqnn.records.folder import JOURNAL, RunFolder
 
 
 @dataclass(frozen=True)
@@ -37,24 +37,8 @@ class Wallet:
     def committed(self, but: Path | None = None) -> Cost:
         """What the folder and its subfolders have spent, or may yet spend."""
         journals = [*self.folder.glob(JOURNAL), *self.folder.glob(f"*/{JOURNAL}")]
-        return sum((_committed(RunFolder(path.parent)) for path in journals if path.parent != but), Cost())
+        return sum((RunFolder(path.parent).committed() for path in journals if path.parent != but), Cost())
 
     def left_for(self, subfolder: Path) -> Budget:
         """The budget, less what all the others have committed."""
-        others = self.committed(but=subfolder)
-        limits = {name: getattr(self.budget, name) for name in FORMATS}
-        return Budget.parse(
-            {
-                name: max(0, limit - getattr(others, name))
-                for name, limit in limits.items()
-                if limit is not None
-            }
-        )
-
-
-def _committed(run: RunFolder) -> Cost:
-    with run.journal() as journal:
-        cost = journal.spent() + journal.ledger.reserved()
-    if run.has(JOB) and not run.has(RESULT):  # `hwqnn resume` may still spend the rest of its price
-        return Cost(*map(max, astuple(cost), astuple(run.prediction().cost)))
-    return cost
+        return self.budget.less(self.committed(but=subfolder))

@@ -107,7 +107,10 @@ class Bench:
         job = self.job if layers is None else self._changed({"model.layers": layers})
         job = job.model_copy(update={"training": job.training.model_copy(update={"shots": "auto"})})
         return place(
-            job, job.model.build(self.data.features, self.data.readouts), self.device(device), self.data
+            job,
+            job.model.build(self.data.features, self.data.readouts),
+            self.device(device),
+            self.data.train.rows,
         )
 
     def _start(self, device: str, layers: int | None, fold: int) -> Floats:

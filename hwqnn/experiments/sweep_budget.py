@@ -1,13 +1,12 @@
 """On the cloud, a job's budget is for the whole sweep: all its cells draw on the one amount."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
 from pathlib import Path
 
 from hwqnn.backends.budget import Budget
 from hwqnn.backends.protocol import Cost
 from hwqnn.errors import InputError
-from hwqnn.records.folder import JOB, JOURNAL, RESULT, RunFolder
+from hwqnn.records.folder import JOB, JOURNAL, RunFolder
 from hwqnn.records.job import Job
 from hwqnn.runs.consent import describe
 from hwqnn.runs.dispatch import require_budget
@@ -24,10 +23,6 @@ def check_affordable(waiting: Mapping[Path, Job], runs: Path) -> Cost:
             setup = prepare(job)
             require_budget(setup.device, budget)
             costs[folder] = total(setup.cost_parts)
-        elif not run.has(RESULT):
-            costs[folder] = Cost(
-                *map(max, astuple(run.prediction().cost), astuple(costs.get(folder, Cost())))
-            )
     cost = sum(costs.values(), Cost())
     if over := budget.exceeded_by(cost):
         raise InputError(
@@ -40,8 +35,7 @@ def check_affordable(waiting: Mapping[Path, Job], runs: Path) -> Cost:
 def with_what_is_left(job: Job, folder: Path) -> Job:
     """The job, under its budget less what the runs beside `folder` have taken."""
     taken = sum((cost for other, cost in _committed(folder.parent).items() if other != folder), Cost())
-    left = {name: max(0, limit - getattr(taken, name)) for name, limit in job.budget if limit is not None}
-    return job.model_copy(update={"budget": Budget(**left)})
+    return job.model_copy(update={"budget": job.budget.less(taken)})
 
 
 def _common_budget(waiting: Mapping[Path, Job]) -> Budget:
@@ -52,9 +46,4 @@ def _common_budget(waiting: Mapping[Path, Job]) -> Budget:
 
 
 def _committed(runs: Path) -> dict[Path, Cost]:
-    """What each run has spent, or may yet spend on submissions that are open."""
-    costs = {}
-    for path in runs.glob(f"*/{JOURNAL}"):
-        with RunFolder(path.parent).journal() as journal:
-            costs[path.parent] = journal.spent() + journal.ledger.reserved()
-    return costs
+    return {path.parent: RunFolder(path.parent).committed() for path in runs.glob(f"*/{JOURNAL}")}

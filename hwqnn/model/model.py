@@ -115,6 +115,11 @@ class Model:
     def angle_map(self) -> AngleMap:
         return AngleMap(self.lowered.expressions, self.weight_parameters, self.input_parameters)
 
+    @property
+    def description(self) -> str:
+        """The same for two models that were built alike, which their parameters' identities are not."""
+        return repr((self.lowered.gates, [*map(str, self.lowered.expressions)], self.readout))
+
     def inputs(self, rows: ArrayLike) -> Floats:
         """Check rows of features, and return the values of the input parameters for each."""
         table = _finite("rows", rows)

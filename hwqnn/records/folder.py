@@ -4,11 +4,13 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from hwqnn.backends.protocol import Cost
 from hwqnn.calibration import snapshot
 from hwqnn.calibration.record import Calibration
 from hwqnn.errors import HwqnnError, InputError, RunStopped
@@ -27,13 +29,7 @@ JOURNAL, PROBE_FORECAST, RESULT, REPORT = (
     "report.html",
 )
 _LOCK, _PARTIAL = ".lock", ".partial"
-_BEFORE_JOB = {
-    CALIBRATION,
-    SETUP,
-    DATA,
-    PREDICTION,
-    *(JOURNAL + end for end in ("", "-wal", "-shm", "-journal")),
-}
+_STARTING = ".starting"  # marks the files beside it as ours, until there is a job
 
 
 class RunFolder:
@@ -59,7 +55,7 @@ class RunFolder:
             made = not self.path.is_dir()
             self.path.mkdir(parents=True, exist_ok=True)
             others = {entry.name for entry in self.path.iterdir()} - {_LOCK, _PARTIAL}
-            if JOB not in others and not others <= _BEFORE_JOB:
+            if others and not others & {JOB, _STARTING}:
                 raise InputError(f"The run folder {self.path} holds other files. Choose a new or empty one.")
             lock = FileLock(self.path / _LOCK).acquire(timeout=0.2)  # `is_owned` holds it for a moment
         except Timeout:
@@ -72,12 +68,16 @@ class RunFolder:
             ) from None
         try:
             with lock:
+                if not self.has(JOB):
+                    self.write(_STARTING, "")
                 yield
         finally:
-            if made and not self.has(JOB):
-                with suppress(OSError):
-                    (self.path / _LOCK).unlink(missing_ok=True)
-                    self.path.rmdir()
+            with suppress(OSError):
+                if {entry.name for entry in self.path.iterdir()} <= {_LOCK, _STARTING}:
+                    for name in (_STARTING, _LOCK):
+                        (self.path / name).unlink(missing_ok=True)
+                    if made:
+                        self.path.rmdir()
 
     def is_owned(self, wait: float = 0.0) -> bool:
         """Whether a process holds the run, and still does after `wait` seconds."""
@@ -119,6 +119,7 @@ class RunFolder:
 
     def save_job(self, job: Job, fingerprint: str) -> None:
         self.write(JOB, {"version": VERSION, "fingerprint": fingerprint, "job": job.document()})
+        (self.path / _STARTING).unlink(missing_ok=True)
 
     def job(self) -> Job:
         return Job.parse(self.read(JOB)["job"])
@@ -139,6 +140,14 @@ class RunFolder:
         if not self.has(RESULT):
             raise InputError(f"The run in {self.path} has not finished. See `hwqnn status {self.path}`.")
         return RunRecord.model_validate(self.read(RESULT) | {"report": str((self.path / REPORT).resolve())})
+
+    def committed(self) -> Cost:
+        """What the run has spent or reserved or, until it ends, its whole price: a resume may spend that."""
+        with self.journal() as journal:
+            cost = journal.spent() + journal.ledger.reserved()
+        if self.has(JOB) and not self.has(RESULT):
+            return Cost(*map(max, astuple(cost), astuple(self.prediction().cost)))
+        return cost
 
     def journal(self) -> Journal:
         """It is made before the job is saved. A new, empty one would have the run pay for it all again."""

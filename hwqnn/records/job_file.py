@@ -70,12 +70,16 @@ def read_fields(name_or_path: str | Path, overrides: Iterable[str] | None = None
         section = fields.get(sections[0]) if sections else fields
         if isinstance(section, dict) and isinstance(name := section.get(key), str):
             section[key] = _beside(path, name)
-    for override in overrides or ():
-        field, equals, value = override.partition("=")
-        if not equals:
-            raise InputError(f"--set is {override!r}; expected FIELD=VALUE, as in training.steps=20.")
-        set_field(fields, field.strip(), _parse(value, f"--set {field}"))
+    for field, value in map(parse_override, overrides or ()):
+        set_field(fields, field, value)
     return fields
+
+
+def parse_override(override: str) -> tuple[str, Any]:
+    field, equals, value = override.partition("=")
+    if not equals:
+        raise InputError(f"--set is {override!r}; expected FIELD=VALUE, as in training.steps=20.")
+    return field.strip(), _parse(value, f"--set {field}")
 
 
 def set_field(fields: dict[str, Any], dotted: str, value: Any) -> None:

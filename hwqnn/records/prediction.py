@@ -76,6 +76,7 @@ class Prediction(Record):
     version: int = VERSION
     device: str
     simulated: bool
+    billed: bool  # true on every cloud device, simulators included
     rate: Rate  # the mean over the copies
     patches: list[Patch]
     error_sources: dict[str, float]  # shares of −ln(1 − p̃) on the best copy

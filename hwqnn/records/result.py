@@ -11,10 +11,12 @@ class CopyProbe(Record):
     offset: Interval
     noise_scale: float
     by_readout: list[tuple[float, float]]  # (total, offset)
+    frequencies: list[list[float]]  # of a 1, for each row and read-out
 
 
 class Probe(Record):
     step: int  # steps done before it
+    shots: int
     copies: list[CopyProbe]
     rate: Interval  # the mean over the copies that were kept
     kept: list[int]

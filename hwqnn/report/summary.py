@@ -13,7 +13,7 @@ _Line = tuple[str, str]
 
 def prediction_summary(prediction: Prediction) -> str:
     cost = [
-        ("Would cost" if prediction.simulated else "Cost", _cost(prediction.cost)),
+        ("Cost" if prediction.billed else "Would cost", _cost(prediction.cost)),
         (
             "Wall clock",
             f"about {words.duration(prediction.wall_clock_seconds)} on the real device, with queues",
@@ -28,7 +28,7 @@ def run_summary(run: RunRecord) -> str:
     if run.probes:
         rate = run.probes[0].rate
         lines.append(("Probed rate", f"p̃ = {rate.value:.4f} ({rate.low:.4f} to {rate.high:.4f})"))
-    lines.append(("Would have cost" if run.simulated else "Spent", _cost(run.spent)))
+    lines.append(("Spent" if run.billed else "Would have cost", _cost(run.spent)))
     if run.report:
         lines.append(("Report", run.report))
     findings = [f"  {finding}" for finding in (*run.comparison.findings, *run.events)]

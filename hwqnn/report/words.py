@@ -33,7 +33,8 @@ def model_line(prediction: Prediction) -> str:
     sizes = prediction.settings
     return (
         f"{plural(sizes.qubits, 'qubit')}, {plural(sizes.weights, 'weight')}, "
-        f"{plural(sizes.two_qubit_gates, 'two-qubit gate')}; {plural(sizes.copies, 'copy', 'copies')} on the chip"
+        f"{plural(sizes.two_qubit_gates, 'two-qubit gate')}; "
+        f"{plural(sizes.copies, 'copy', 'copies')} on the chip"
     )
 
 

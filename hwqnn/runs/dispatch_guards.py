@@ -9,7 +9,7 @@ from hwqnn.backends import clock
 from hwqnn.backends.budget import Budget
 from hwqnn.backends.protocol import Cost, Service
 from hwqnn.calibration.record import Calibration
-from hwqnn.compiler.native import NativeCircuit
+from hwqnn.compiler.native import NativeCircuit, dead_parts
 from hwqnn.errors import InputError, RunStopped
 from hwqnn.records.journal import Journal
 
@@ -86,22 +86,6 @@ class DeviceWatch:
             raise RunStopped(
                 "paused", f"Paused: {self.latest.name} is offline{note}. Resume when it is back."
             )
-
-
-def dead_parts(copies: Sequence[NativeCircuit], calibration: Calibration) -> list[str]:
-    """The qubits in use that have died or, if none has, the couplers."""
-    if not calibration.qubits:
-        return []
-    usable = {qubit.id for qubit in calibration.qubits if qubit.usable}
-    qubits = {qubit for copy in copies for qubit in copy.qubits} - usable
-    pairs = {
-        (copy.qubits[gate.wires[0]], copy.qubits[gate.wires[1]])
-        for copy in copies
-        for gate in copy.gates
-        if len(gate.wires) == 2
-    }
-    couplers = {tuple(sorted(pair)) for pair in pairs if pair not in calibration.coupler}
-    return [f"qubit {qubit}" for qubit in sorted(qubits)] or [f"coupler {a}–{b}" for a, b in sorted(couplers)]
 
 
 class RateLimit:

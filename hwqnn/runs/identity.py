@@ -7,15 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
+from hwqnn.calibration.device import Device
 from hwqnn.data.dataset import Dataset
+from hwqnn.model.model import Model
 from hwqnn.records.job import Job
 
 # These may change while a run is under way.
 ADJUSTABLE = ("budget", "cloud")
 
 
-def fingerprint(job: Job, dataset: Dataset | None = None) -> str:
-    """A hash of the settings that differ from the defaults, and of the content of the files they name."""
+def fingerprint(
+    job: Job, dataset: Dataset | None = None, device: Device | None = None, model: Model | None = None
+) -> str:
+    """A hash of the settings that differ from the defaults, and of the files and objects they name."""
     fields = job.model_dump(mode="json", exclude={*ADJUSTABLE, *job.profile_overrides}, exclude_defaults=True)
     for section, key in (
         (fields, "device"),
@@ -29,6 +33,10 @@ def fingerprint(job: Job, dataset: Dataset | None = None) -> str:
     for split in (dataset.train, dataset.validation, dataset.test) if dataset else ():
         # Rounded, since PCA's last digits differ between machines.
         digest.update((np.hstack([split.rows, split.targets]).round(6) + 0.0).tobytes())
+    if device and device.simulated:  # a cloud device's calibration changes under one run
+        digest.update(repr((device.calibration, device.depolarizing)).encode())
+    if model:
+        digest.update(model.description.encode())
     return digest.hexdigest()
 
 

@@ -36,6 +36,7 @@ def run_status(folder: str | Path) -> dict[str, Any]:
             "message": message,
             "device": prediction.device,
             "simulated": prediction.simulated,
+            "billed": prediction.billed,
             "step": steps[-1]["step"] if steps else 0,
             "steps": prediction.settings.steps,
             "train_loss": next((s["train_loss"] for s in reversed(steps) if "train_loss" in s), None),

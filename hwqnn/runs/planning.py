@@ -22,6 +22,7 @@ from hwqnn.training.spec import TrainingSpec
 from hwqnn.twin.rate import random_angles
 
 _STEPS = {"random": 60, "twin": 15}
+_EVALUATIONS = {"random": 4, "twin": 1}
 _ADAM_RATE = {"random": 0.2, "twin": 0.03}
 _PRETRAINING = TrainingSpec(steps=150, batch=32, shots="exact", evaluations=1, patience=None)
 _PILOT_STEPS, _PILOT_SHOTS, _PILOT_MEMBERS = 60, 32, 2
@@ -45,9 +46,7 @@ def base_plan(training: TrainingSpec, chip: Chip, data: Dataset) -> Plan:
         rule = ShotRule(_PILOT_SHOTS, _PILOT_SHOTS, _PILOT_SHOTS)
     if training.evaluation_shots != "auto":
         glance = final = training.evaluation_shots
-    count = (
-        min(training.evaluations, max(1, steps // 10)) if training.start == "twin" else training.evaluations
-    )
+    count = _EVALUATIONS[training.start] if training.evaluations == "auto" else training.evaluations
     evaluations = dict.fromkeys(_spaced(steps, count), glance) | {steps: final}
     if training.start == "twin":  # the accuracy before any device step is a result too
         evaluations[0] = final

@@ -23,7 +23,8 @@ def predict(setup: Setup) -> Prediction:
         waits = 1
     return Prediction(
         device=setup.device.name,
-        simulated=setup.device.simulated,
+        simulated=not setup.device.is_qpu,
+        billed=not setup.device.simulated,
         rate=chip.rate,
         patches=[
             Patch(qubits=list(copy.qubits), readout=list(copy.native.measured_qubits), rate=rate)

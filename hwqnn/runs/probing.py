@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hwqnn.arrays import Floats
 from hwqnn.backends.protocol import Counts, Work
 from hwqnn.records.record import Interval
 from hwqnn.records.result import CopyProbe, Probe
@@ -31,7 +32,7 @@ def run_probe(
     found, errors = {}, {}
     for column, copy in enumerate(copies):
         lines, (errors[copy], offset_error), scale = design.measure(
-            frequencies[:, column], counts.shots, chip.copies[copy], chip.rates[copy]
+            frequencies[:, column], shots, chip.twin(copy, 1, 1.0), chip.rates[copy]
         )
         total, offset = lines.mean(axis=0).tolist()
         found[copy] = CopyProbe(
@@ -40,21 +41,35 @@ def run_probe(
             offset=Interval.around(offset, offset_error),
             noise_scale=scale,
             by_readout=lines.tolist(),
+            frequencies=frequencies[:, column].tolist(),
         )
     typical = 1 - np.median([part.rate.value for part in found.values()])
     kept = [copy for copy in copies if 1 - found[copy].rate.low >= min(typical, _KEPT_SIGNAL * typical)]
     mean = np.mean([found[copy].rate.value for copy in kept])
     rate = Interval.around(float(mean), float(np.linalg.norm([errors[copy] for copy in kept])) / len(kept))
-    return Probe(step=step, copies=list(found.values()), rate=rate, kept=kept, method=design.method)
+    return Probe(
+        step=step, shots=shots, copies=list(found.values()), rate=rate, kept=kept, method=design.method
+    )
 
 
 def signal_is_gone(probe: Probe) -> bool:
     return 1 - probe.rate.value < _LEAST_SIGNAL or probe.rate.high >= 1
 
 
-def probed_rates(chip: Chip, probe: Probe | None) -> list[Rate]:
-    """Each copy's rate as last measured, or else as calibrated."""
+def probed_rates(
+    chip: Chip, design: ProbeDesign | None, probe: Probe | None, trims: Floats | None = None
+) -> list[Rate]:
+    """Each copy's rate as last measured, or else as calibrated.
+
+    The probe runs untrimmed, so it sees angle errors as noise. What `trims` cancel is taken out again.
+    """
     rates = list(chip.rates)
-    for part in probe.copies if probe else ():
-        rates[part.copy_index] = Rate.of(chip.best.model, part.by_readout, None, "probe")
+    if design is None or probe is None:
+        return rates
+    for part in probe.copies:
+        copy, lines = part.copy_index, np.array(part.by_readout)
+        if trims is not None and trims.any():
+            turned, twin = design.turned_by(trims[copy], chip.ideal), chip.twin(copy, 1, 1.0)
+            lines = turned.measure(np.array(part.frequencies), probe.shots, twin, chip.rates[copy]).lines
+        rates[copy] = Rate.of(chip.best.model, lines, None, "probe")
     return rates

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,7 @@ def run_job(
     _check_detach(job, detach)
     run = RunFolder(folder)
     with run.owned():
-        identity = fingerprint(job, dataset)
+        identity = fingerprint(job, dataset, device, model)
         if run.has(JOB):
             if run.fingerprint() != identity:
                 raise InputError(
@@ -72,7 +73,7 @@ def run_job(
         run.write(PREDICTION, prediction.document())
         run.journal().close()
         run.save_job(job, identity)
-        would = "On the real device it would cost" if prediction.simulated else "It will cost"
+        would = "It will cost" if prediction.billed else "On the real device it would cost"
         log.info("Stored the prediction in %s. %s %s.", run.path, would, describe(prediction.cost))
         return _continue(run, detach, on_step, setup, backend)
 
@@ -141,15 +142,11 @@ def _train(
         with Dispatcher(journal, setup.device, backend, job.budget, detach, job.cloud.attempts) as dispatcher:
             training = DeviceTraining(setup, journal, dispatcher.measure)
             try:
-                while True:
-                    training.probe_if_due()
+                for figures in chain([None], training.stages()):
                     if training.probes and prediction.forecast and not run.has(PROBE_FORECAST):
                         second = _probe_forecast(setup, training.probes[0], prediction.forecast.members)
                         run.write(PROBE_FORECAST, {"version": VERSION, "forecast": second.document()})
-                    if training.finished:
-                        break
-                    figures = training.advance()
-                    if on_step:
+                    if figures and on_step:
                         on_step(training.state.step, setup.plan.steps, figures)
             except RunStopped as stop:
                 with suppress(RunStopped):  # a full disk

@@ -58,11 +58,11 @@ def prepare(
     _check_offline_only(job)
     device = (device or load_device(job.device, job.cloud)).with_profile(**job.profile_overrides)
     data = dataset or load_dataset(job.data, job.seed)
-    chip = place(job, model or job.model.build(data.features, data.readouts), device, data)
+    chip = place(job, model or job.model.build(data.features, data.readouts), device, data.train.rows)
     return plan_on(chip, job, data)
 
 
-def place(job: Job, model: Model, device: Device, data: Dataset) -> Chip:
+def place(job: Job, model: Model, device: Device, rows: Floats | None = None) -> Chip:
     execution, folds = job.execution, folds_of(job.execution.mitigation)
     if len(folds) > 1 and device.depolarizing is not None:
         raise InputError(
@@ -75,7 +75,7 @@ def place(job: Job, model: Model, device: Device, data: Dataset) -> Chip:
     copies = pack(
         model, device, None if count == "auto" else count, execution.qubits, execution.exclude, max(folds)
     )
-    return Chip(copies, [estimate_rate(copy, data.train.rows, job.forecast.rate_method) for copy in copies])
+    return Chip(copies, [estimate_rate(copy, rows, job.forecast.rate_method) for copy in copies])
 
 
 def plan_on(chip: Chip, job: Job, data: Dataset) -> Setup:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from hwqnn.calibration.catalog import offline_names
 from hwqnn.calibration.device import Device
 from hwqnn.compiler.compiled import CompiledModel
+from hwqnn.compiler.native import dead_parts
 from hwqnn.compiler.wiring import Wiring
 from hwqnn.data.dataset import Dataset, load_dataset
 from hwqnn.errors import InputError
@@ -90,14 +91,8 @@ class _Trial:
 
     def kept_rate(self, compiled: CompiledModel, device: Device) -> float | None:
         """The rate of a circuit that was compiled for an earlier calibration."""
-        qubits, calibration = compiled.qubits, device.calibration
-        if not all(label in calibration.qubit and calibration.qubit[label].usable for label in qubits):
+        if dead_parts([compiled.native], device.calibration):
             return None
-        for gate in compiled.native.gates:
-            if len(gate.wires) == 2:
-                coupler = calibration.coupler.get((qubits[gate.wires[0]], qubits[gate.wires[1]]))
-                if coupler is None or coupler.gate != gate.name:
-                    return None
         return self.rate(replace(compiled, device=device))
 
     def rate_by_layers(self, device: Device, best: Layout) -> dict[int, float]:

@@ -1,6 +1,6 @@
 """Trains on the device, from wherever the journal left off."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, fields, replace
 from functools import partial
 from math import isfinite
@@ -27,7 +27,7 @@ def journalled_probes(journal: Journal) -> list[Probe]:
 
 
 class DeviceTraining:
-    """Each call of `advance` ends with one atomic write, so a crash loses no finished step."""
+    """Each step ends with one atomic write, so a crash loses no finished step."""
 
     def __init__(self, setup: Setup, journal: Journal, measure: Measure) -> None:
         self._setup, self._journal, self._measure = setup, journal, measure
@@ -43,11 +43,24 @@ class DeviceTraining:
             if self._trim:
                 self._trim.arrays = {name: saved[name].copy() for name in self._trim.arrays}
 
+    def stages(self) -> Iterator[dict[str, Any] | None]:
+        """Train to the end, yielding each step's record, and None after each probe."""
+        while True:
+            if self._probe_if_due():
+                yield None
+            if self._finished:
+                return
+            yield self._advance()
+
+    def finish(self) -> None:
+        for _ in self.stages():
+            pass
+
     @property
-    def finished(self) -> bool:
+    def _finished(self) -> bool:
         return self._setup.trainer.finished(self.state)
 
-    def probe_if_due(self) -> None:
+    def _probe_if_due(self) -> bool:
         """Stops the run if the signal is gone. A resumed run then probes afresh."""
         setup, step = self._setup, max(0, self.state.step)
         if (
@@ -55,26 +68,28 @@ class DeviceTraining:
             or step not in setup.plan.probes
             or step in {probe.step for probe in self.probes}
         ):
-            return
+            return False
         measure = partial(self._measure, f"probe-{step}-{len(self._journal.notes('failed probe'))}")
         progress = step / max(1, setup.plan.steps)
         probe = run_probe(
             setup.chip, setup.probe, self._copies, setup.plan.probes[step], step, progress, measure
         )
-        if signal_is_gone(probe) and not self.finished:
+        if signal_is_gone(probe) and not self._finished:
             self._journal.note("failed probe", probe.document())
             raise RunStopped(
                 "paused",
-                f"The probe found p̃ = {probe.rate.value:.2f} (calibrated: {setup.chip.rate.total:.2f}), so the "
-                f"signal is gone and the run stopped after step {step}. Resume to probe again, or start a run "
-                "with fewer layers or on another device.",
+                f"The probe found p̃ = {probe.rate.value:.2f} (calibrated: {setup.chip.rate.total:.2f}), so "
+                f"the signal is gone and the run stopped after step {step}. Resume to probe again, or start "
+                "a run with fewer layers or on another device.",
             )
         self._journal.note("probe", probe.document())
         self.probes.append(probe)
+        return True
 
-    def advance(self) -> dict[str, Any]:
+    def _advance(self) -> dict[str, Any]:
         setup = self._setup
-        rates = probed_rates(setup.chip, self.probes[-1] if self.probes else None)
+        probe = self.probes[-1] if self.probes else None
+        rates = probed_rates(setup.chip, setup.probe, probe, self._trim.correction if self._trim else None)
         methods = setup.job.execution.mitigation
         if setup.plan.shots is None:  # no backend gives exact outputs
             meter = setup.chip.twin_meter(setup.job.seed, "exact", setup.job.mismatch.noise_scale, methods)
@@ -88,6 +103,8 @@ class DeviceTraining:
         record["step"] = state.step
         if exchange and setup.chip.light:
             record["audit"] = audit_step(setup.chip.ideal, rates, exchange)
+        if self._trim:
+            self._trim.refit()
         trims = self._trim.arrays if self._trim else {}
         self._journal.save_step(state.step, record, asdict(state) | trims, bulky=trims)
         self.state = state

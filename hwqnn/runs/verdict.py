@@ -50,7 +50,8 @@ def _noise(run: RunRecord) -> Iterator[str]:
         yield f"Its rotations were off by {found.angle_error:.2f} rad (RMS), which no calibration reports."
     # Twice the interval's reach, so that a steady device is hardly ever said to drift.
     if (drift := found.drift) and abs(drift.value) > max(_NOTABLE_DRIFT, drift.high - drift.low):
-        yield f"Its noise scale {'rose' if drift.value > 0 else 'fell'} by {abs(drift.value):.1f} over the run."
+        change = "rose" if drift.value > 0 else "fell"
+        yield f"Its noise scale {change} by {abs(drift.value):.1f} over the run."
 
 
 def _curves(run: RunRecord) -> Iterator[str]:
@@ -70,4 +71,4 @@ def _course(run: RunRecord) -> Iterator[str]:
     if run.probes and (dropped := len(run.patches) - len(run.probes[-1].kept)):
         yield f"The probe dropped {dropped} of the {len(run.patches)} copies as too noisy."
     if run.steps_done < run.settings.steps:
-        yield f"Training stopped after step {run.steps_done} of {run.settings.steps}: the validation loss no longer fell."
+        yield f"The validation loss stopped falling, so training ended after step {run.steps_done}."

@@ -30,7 +30,7 @@ def extrapolation_weights(folds: tuple[int, ...]) -> tuple[float, ...]:
         from mitiq.zne.inference import RichardsonFactory
     except ImportError:
         raise InputError(
-            "execution.mitigation has zne, which needs Mitiq 1.1 or later, and Mitiq needs Python 3.11 or 3.12. "
+            "execution.mitigation has zne, which needs Mitiq 1.1, and Mitiq needs Python 3.11 or 3.12. "
             'Install the extra with `pip install ".[mitiq]"` in the checkout, or use rescale.'
         ) from None
     return tuple(float(RichardsonFactory.extrapolate(folds, unit)) for unit in np.eye(len(folds)).tolist())
@@ -63,7 +63,7 @@ class Mitigation:
     def read(self, evaluator: Evaluator, key: str, request: Request) -> tuple[Reading, Reading]:
         """The mitigated reading, and the raw one."""
         raw = evaluator.read(key, request)
-        if self.folds == (1,) and not self.intercept.any():
+        if self.folds == (1,) and (self.slope == 1).all() and not self.intercept.any():
             return raw, raw
         readings = [
             raw,

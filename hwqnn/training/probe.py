@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hwqnn.arrays import Floats, Ints, generator
+from hwqnn.arrays import Floats, generator
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.wiring import Wiring
 from hwqnn.twin.paths import follow_paths, sample_paths
@@ -43,24 +43,26 @@ class ProbeDesign:
         """From (table rows, readouts) to each read-out's values on its own rows."""
         return np.diagonal(values.reshape(*self.ideal.shape, -1), axis1=1, axis2=2)
 
-    def expected(self, compiled: CompiledModel) -> Floats:
+    def turned_by(self, errors: Floats, ideal: Twin) -> "ProbeDesign":
+        """The angles that a copy with these errors really ran."""
+        return ProbeDesign(self.angles + errors, self.own(ideal.at(self.table + errors)), "turned angles")
+
+    def expected(self, twin: Twin) -> Floats:
         """What the calibration says of these very angles."""
         if self.method != _CLIFFORD:
-            return self.own(Twin(compiled).at(self.table))
-        native, calibration = compiled.native, compiled.device.calibration
+            return self.own(twin.at(self.table))
+        native, calibration = twin.compiled.native, twin.compiled.device.calibration
         paths = [
             follow_paths(native, calibration, wire, self.angles[:, r])
             for r, wire in enumerate(native.readout)
         ]
         return 0.5 + (self.ideal - 0.5) * np.column_stack([path.contraction for path in paths])
 
-    def measure(
-        self, frequencies: Floats, shots: Ints, compiled: CompiledModel, calibrated: Rate
-    ) -> Measured:
+    def measure(self, frequencies: Floats, shots: int, twin: Twin, calibrated: Rate) -> Measured:
         """Fit the line, and correct it for the way in which these few angles differ from all angles."""
         seen, usual = self.own(frequencies), np.array(calibrated.by_readout)
         lines, residuals = fit_line(self.ideal, seen)
-        here, expected_residuals = fit_line(self.ideal, self.expected(compiled))
+        here, expected_residuals = fit_line(self.ideal, self.expected(twin))
         decay, expected_decay = (-np.log((1 - part[:, 0]).clip(1e-3)).sum() for part in (lines, here))
         scale = max(0.0, decay / expected_decay) if expected_decay > 1e-9 else 1.0
         residuals -= scale * expected_residuals
@@ -68,7 +70,7 @@ class ProbeDesign:
         offsets = lines[:, 1] + scale * (usual[:, 1] - here[:, 1])
         rows, readouts = seen.shape
         # Scatter about the line, from angle errors for one, counts when it passes the shot noise.
-        shot_noise = ((seen * (1 - seen) + 1 / shots.min()) / shots.min()).mean(axis=0)
+        shot_noise = ((seen * (1 - seen) + 1 / shots) / shots).mean(axis=0)
         variance = np.maximum(shot_noise, (residuals**2).sum(axis=0) / (rows - 2)) / rows
         errors = np.sqrt([(variance / self.ideal.var(axis=0)).sum(), variance.sum()]) / readouts
         return Measured(np.column_stack([1 - kept, offsets]), errors, scale)

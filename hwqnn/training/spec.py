@@ -31,8 +31,8 @@ class TrainingSpec(Spec):
     """Initial weights are uniform in this range. auto is ±π, narrowed for wide models."""
     patience: Annotated[int, Field(ge=1)] | None = 3
     """With validation rows, stop after this many checks without a better loss. null never stops."""
-    evaluations: Annotated[int, Field(ge=1, le=1000)] = 4
-    """How often the train and test rows are measured after the start; the last time is at the end."""
+    evaluations: Annotated[int, Field(ge=1, le=1000)] | Literal["auto"] = "auto"
+    """How often train and test rows are measured after the start. auto is 4, or 1 after `start: twin`."""
     evaluation_rows: Annotated[int, Field(ge=1, le=1_000_000)] = 1000
     """The most rows of a split that one evaluation measures."""
     evaluation_shots: _Shots | Literal["auto"] = "auto"

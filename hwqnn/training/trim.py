@@ -54,9 +54,9 @@ class Trim:
             weighted = design.T * shot_weights(expected, shots[mine]).ravel()
             information[copy] = _FORGETTING * information[copy] + weighted @ design
             evidence[copy] = _FORGETTING * evidence[copy] + weighted @ excess
-        self._refit()
 
-    def _refit(self) -> None:
+    def refit(self) -> None:
+        """Between steps only: the folds of one reading must all run at the same angles."""
         information, evidence = self.arrays["trim_information"], self.arrays["trim_evidence"]
         errors, score = self._solve(_WIDEST_ERROR)
         nuisance = information[:, -2:, -2:] + np.eye(2) / _NUISANCE_SPREAD**2

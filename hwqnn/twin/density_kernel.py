@@ -54,7 +54,7 @@ def _skip_digit(index: int, stride: int) -> int:
 
 @inline
 def _add_outer(sums: Any, left: Any, right: Any, inner: int, outer: int) -> None:
-    """sums[i, j] += Σₖ left[i, k]·right[j, k], where `left` is a packed group and `right` a group in a state."""
+    """sums[i, j] += Σₖ left[i, k]·right[j, k], for a packed group `left` and a state's `right`."""
     for j in range(4):
         r0, r1, r2, r3 = _read(advance(right, j * outer), inner)
         for i in range(3):

@@ -52,7 +52,7 @@ def pack(
         packed.append(choice)
     if copies is not None and len(packed) < copies:
         raise InputError(
-            f"execution.copies is {copies}, but {device.name} has room for {len(packed)}. Lower it, or use auto."
+            f"execution.copies is {copies}, but {device.name} has room for {len(packed)}. Lower it."
         )
     return tuple(packed)
 

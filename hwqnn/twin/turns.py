@@ -1,4 +1,4 @@
-"""Cosines and sines of whole registers. The C library's, one number at a time, take a quarter of a small pass."""
+"""Cosines and sines of whole registers. The C library's would take a quarter of a small pass."""
 
 import math
 from typing import Any

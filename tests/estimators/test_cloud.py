@@ -40,7 +40,7 @@ def test_nothing_is_sent_without_a_budget_and_a_folder(server, tmp_path):
 def test_an_interrupted_fit_resumes_and_predictions_share_its_budget(server, tmp_path, monkeypatch):
     price = classifier().forecast(X, Y).cost.shots
     estimator = classifier(budget={"shots": price + 1700}, folder=tmp_path / "run", predict_shots=100)
-    advance = DeviceTraining.advance
+    advance = DeviceTraining._advance
 
     def interrupted(self):
         if self.state.step == 1:
@@ -48,7 +48,7 @@ def test_an_interrupted_fit_resumes_and_predictions_share_its_budget(server, tmp
         return advance(self)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(DeviceTraining, "advance", interrupted)
+        patch.setattr(DeviceTraining, "_advance", interrupted)
         estimator.fit(X, Y)
     assert 0 < server.bill.shots < price
     estimator.fit(X, Y).predict(X)

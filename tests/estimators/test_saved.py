@@ -122,7 +122,7 @@ def test_newer_and_damaged_models_are_refused(trained, cli, tmp_path, change, me
     [
         (["--budget", "0.01"], "Nothing was submitted"),
         (["--shots", "many"], "--shots is 'many'"),
-        (["--set", "training.steps=3"], "--set is"),
+        (["--set", "training.steps=3"], "--set names"),
         (["--out", "DATA"], "is an input"),
     ],
 )

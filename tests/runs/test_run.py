@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import hwqnn
 from hwqnn.backends.mismatch import Mismatch
 from hwqnn.errors import RunStopped
 from hwqnn.records.folder import RunFolder
+from hwqnn.runs.audit import added, mitigation_effect
 from hwqnn.runs.run import resume_run, run_job
 from hwqnn.runs.simulate import simulate
 from tests.jobs import options, small_job, small_setup
@@ -113,6 +115,22 @@ def test_the_probe_finds_the_true_rate_and_rescale_uses_it(run):
     effect = result.comparison.mitigation
     assert effect.mitigated_bias < effect.raw_bias / 2
     assert effect.variance_factor > 1
+
+
+def test_rescale_does_not_undo_what_trims_already_cancel(run):
+    long = ("training.shots=4000", "training.steps=30", "execution.mitigation=[rescale]")
+    result = run("mismatch={noise_scale: 2, angle_error: 0.15}", *long)
+    with RunFolder(Path(result.report).parent).journal() as journal:
+        late = mitigation_effect(added([step["audit"] for step in journal.steps()[10:]]), ["rescale"])
+    assert late.mitigated_bias < late.raw_bias / 2
+
+
+def test_a_folder_of_the_users_own_files_is_left_alone(run, tmp_path):
+    (tmp_path / "inputs").mkdir()
+    (tmp_path / "inputs" / "calibration.json").write_text("mine")
+    with pytest.raises(hwqnn.InputError, match="holds other files"):
+        run(name="inputs")
+    assert [file.read_text() for file in (tmp_path / "inputs").iterdir()] == ["mine"]
 
 
 def test_a_device_without_signal_stops_before_the_main_spend(run, tmp_path):

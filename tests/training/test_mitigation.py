@@ -31,8 +31,9 @@ def test_error_falls_threefold_at_eight_layers(method, rng):
     assert rms_error(setup, [method], rng) < rms_error(setup, [], rng) / 3
 
 
-def test_readout_inversion_undoes_asymmetric_errors_exactly(rng):
-    setup = small_setup("execution.copies=1")
+@pytest.mark.parametrize("qubits", ["[3, 2]", "[16, 3]"])  # qubit 16 never misreads a 0
+def test_readout_inversion_undoes_asymmetric_errors_exactly(qubits, rng):
+    setup = small_setup("device=fake_fez", "execution.copies=1", f"execution.qubits={qubits}")
     part = setup.device.calibration.qubit[setup.chip.best.native.measured_qubits[0]]
     angles = random_angles(setup.model, None, 5, rng)[None]
     true = setup.chip.twin_meter(0, methods=["readout"]).outputs("rows", angles, None).mean
