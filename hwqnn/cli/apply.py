@@ -69,7 +69,7 @@ def apply(
     columns = application.measure(count)
     table = list(zip(*columns.values(), strict=True))
     if out is not None:
-        write_file(out, csv_text(list(columns), table).encode())
+        write_file(out, csv_text(list(columns), table))
     if as_json:
         summary["spent"] = asdict(station.spent)
         print_json(summary | {"predictions": [dict(zip(columns, row, strict=True)) for row in table]})

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hwqnn.cli.calibration_files import MAX_CALIBRATIONS, check_output, expand_folders, write_output
+from hwqnn.cli.calibration_files import MAX_CALIBRATIONS, expand_folders
 from hwqnn.cli.calibration_text import (
     AccountOption,
     InstanceOption,
@@ -18,6 +18,7 @@ from hwqnn.cli.calibration_text import (
     print_survey,
     printable,
 )
+from hwqnn.cli.files import check_writable, write_file
 from hwqnn.cli.options import JsonOption, SetOption, print_json
 from hwqnn.errors import InputError
 
@@ -92,7 +93,7 @@ def fetch(
         raise InputError(f"{device} is offline and has one calibration. Leave out --at and --since.")
     if one_file and since:
         raise InputError(f"--out is {out}, but --since saves several files. Give a folder.")
-    check_output(out if one_file else out / "calibration.json", [device])
+    check_writable(out if one_file else out / "calibration.json", [device])
     saved: list[Path] = []
     for calibration in _history(device, cloud, moments):
         stamp = f"_{calibration.date:%Y-%m-%dT%H_%M_%SZ}" if calibration.date else ""
@@ -100,8 +101,8 @@ def fetch(
             out if one_file else out / f"{re.sub(r'[^A-Za-z0-9_-]', '_', calibration.name)[:80]}{stamp}.json"
         )
         if path not in saved:  # two moments may fall under one calibration
-            check_output(path, [device])
-            write_output(path, json.dumps(to_document(calibration), indent=1) + "\n")
+            check_writable(path, [device])
+            write_file(path, json.dumps(to_document(calibration), indent=1) + "\n", announce=False)
             print(printable(path), file=sys.stderr if as_json else sys.stdout)
             saved.append(path)
     if as_json:
@@ -134,7 +135,7 @@ def report(
         [export / name for name in (*(f"{table}.csv" for table in TABLES), "tables.json")] if export else []
     )
     for path in (page, *exports):
-        check_output(path, [*sources, job_name])
+        check_writable(path, [*sources, job_name])
     settings = load_job(job_name, [*(overrides or ()), "device=ideal"])
     chips = [load_chip(source, settings.cloud) for source in sources]
 
@@ -144,10 +145,12 @@ def report(
     found = survey(chips, settings, Path(job_name).stem, price=job is not None)
     tables = survey_tables(found)
     document = {"version": 1, "simulated": True, "job": found.job} | tables
-    write_output(page, calibration_report(found))
+    write_file(page, calibration_report(found), announce=False)
     for path in exports:
-        write_output(
-            path, as_csv(tables[path.stem]) if path.stem in tables else json.dumps(document, indent=1)
+        write_file(
+            path,
+            as_csv(tables[path.stem]) if path.stem in tables else json.dumps(document, indent=1),
+            announce=False,
         )
     if as_json:
         print_json(document | {"report": page.resolve(), "exports": [path.resolve() for path in exports]})

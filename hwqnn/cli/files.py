@@ -25,19 +25,27 @@ DecimalOption = Annotated[
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")]
 
 
-def check_writable(path: Path, keep: Iterable[Path] = (), replace: bool = True) -> None:
+def check_writable(path: Path, keep: Iterable[Path | str] = (), replace: bool = True) -> None:
     """Refuse before any work. The files in `keep` are the command's own input."""
-    if any(path.resolve() == other.resolve() for other in keep):
-        raise InputError(f"{path} is an input of this command. Write to another file.")
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise InputError(f"Cannot write {path}. Name a file in a folder that exists and is writable.")
+    try:
+        existing = next(place for place in (path, *path.absolute().parents) if place.exists())
+        if existing == path and any(os.path.isfile(other) and path.samefile(other) for other in keep):  # noqa: PTH113
+            raise InputError(f"{path} is an input of this command. Write to another file.")
+        if existing.is_dir() == (existing == path) or not os.access(existing, os.W_OK):
+            raise InputError(
+                f"Cannot write {path}: {existing} is in the way, or read-only. Choose another place."
+            )
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
     if path.exists() and not replace:
         raise InputError(f"{path} exists. Add --force to replace it, or name another file.")
 
 
-def write_file(path: Path, content: bytes) -> None:
+def write_file(path: Path, content: str | bytes, announce: bool = True) -> None:
     try:
-        path.write_bytes(content)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    typer.echo(f"Wrote {path}.", err=True)
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    if announce:
+        typer.echo(f"Wrote {path}.", err=True)

@@ -26,5 +26,5 @@ def init(
     if not is_cloud(device):
         load_device(device)
     text, findings = starter_job(data, label, device, decimal, out)
-    write_file(out, text.encode())
+    write_file(out, text)
     print("\n".join([*findings, f"Next: `hwqnn predict {out}` or `hwqnn plan {out}`."]))

@@ -51,9 +51,9 @@ def plan(
         check_writable(report, [*inputs, out])
     result = plan_job(settings, space, lambda line: typer.echo(line, err=True))
     if result.beats_guessing:
-        write_file(out, planned_job(fields, result, out).encode())
+        write_file(out, planned_job(fields, result, out))
     if report is not None:
-        write_file(report, plan_page(result).encode())
+        write_file(report, plan_page(result))
     if as_json:
         written = str(out) if result.beats_guessing else None
         print_json(

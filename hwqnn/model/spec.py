@@ -18,8 +18,8 @@ class ModelSpec(Spec):
     """auto is the features up to 4, or the read-outs if more, or what the encoding needs."""
     layers: Annotated[int, Field(ge=1, le=1000)] = 3
     """Uploads of the re-uploading model, which a last trainable block follows; otherwise trainable blocks."""
-    input_scaling: bool = False
-    """Multiply each uploaded feature by a weight of its own."""
+    input_scaling: bool | Literal["auto"] = "auto"
+    """Multiply each uploaded feature by a weight of its own. auto does with several read-outs."""
     encoding: Literal["reuploading", "angle", "kernel", "amplitude", "basis", "projection"] = "reuploading"
     """All but reuploading put the row on the qubits once."""
     ansatz: Literal["hardware-efficient", "mps", "tree", "mera", "hamiltonian"] = "hardware-efficient"
@@ -39,7 +39,7 @@ class ModelSpec(Spec):
             if getattr(self, name) != fields[name].default:
                 effect = "needs circuit" if self.circuit is None else "has no effect beside circuit"
                 raise ValueError(f"{name} is {getattr(self, name)!r}, which {effect}. Remove it.")
-        if self.input_scaling and self.encoding in ("amplitude", "basis"):
+        if self.input_scaling is True and self.encoding in ("amplitude", "basis"):
             raise ValueError(f"input_scaling does not suit the {self.encoding} encoding. Remove it.")
         return self
 
@@ -52,6 +52,7 @@ class ModelSpec(Spec):
         from hwqnn.model.built_in import build_model
 
         qubits = None if self.qubits == "auto" else self.qubits
-        return build_model(
-            self.encoding, self.ansatz, qubits, self.layers, features, readouts, self.input_scaling
-        )
+        scaling = self.input_scaling
+        if scaling == "auto":
+            scaling = readouts > 1 and self.encoding == "reuploading"
+        return build_model(self.encoding, self.ansatz, qubits, self.layers, features, readouts, scaling)

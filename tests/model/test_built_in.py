@@ -26,7 +26,7 @@ def test_the_default_is_the_reuploading_model():
     assert [(m.qubits, m.uploads, m.weights) for m in (build(2), build(9), build(2, 3))] == [
         (2, 3, 8),
         (4, 3, 16),
-        (3, 3, 12),
+        (3, 3, 12 + 6),  # several read-outs bring input scaling
     ]
     assert str(build(6).circuit.draw()) == str(Model.reuploading(4, 3, 6).circuit.draw())
 
@@ -122,7 +122,7 @@ def test_bad_settings_are_refused(features, fields, message):
     ],
 )
 def test_the_comb_matches_the_circuit(features, fields, rng):
-    model = build(features, min(features, fields.get("qubits", 2)), **fields)
+    model = build(features, min(features, fields.get("qubits", 2)), input_scaling=False, **fields)
     weights, rows = rng.normal(size=model.weights), rng.normal(size=(3, features))
     expected = np.array([circuit_outputs(model, weights, row) for row in rows])
     assert Comb.of(model, weights).outputs(rows) == pytest.approx(expected, abs=1e-12)
