@@ -19,7 +19,16 @@ class Spec(BaseModel):
     def _reject_slips(cls, fields: Any) -> Any:
         for key, value in fields.items() if isinstance(fields, dict) else ():
             if key not in cls.model_fields:
-                hint = suggestion(str(key), cls.model_fields) or f" Use: {', '.join(cls.model_fields)}."
+                inside = [
+                    f" Did you mean '{name}.{key}'?"
+                    for name, field in cls.model_fields.items()
+                    if key in getattr(field.annotation, "model_fields", ())
+                ]
+                hint = (
+                    "".join(inside[:1])
+                    or suggestion(str(key), cls.model_fields)
+                    or f" Use: {', '.join(cls.model_fields)}."
+                )
                 raise ValueError(f"unknown key {key!r}.{hint}")
             # YAML reads yes and no as booleans, which pydantic would take for 1 and 0.
             if isinstance(value, bool) and "bool" not in str(cls.model_fields[key].annotation):
@@ -50,7 +59,9 @@ def _describe(error: ValidationError, fields: Any) -> str:
         p["msg"].removeprefix("Input should be ") for p in problems if _path(p["loc"], fields) == path
     ]
     if first["type"] == "model_type":
-        expected = ["a mapping of keys to values"]
+        expected = [
+            f"a mapping of keys to values, as in {path}.KEY=VALUE" if path else "a mapping of keys to values"
+        ]
     return f"{path or 'The content'} is {first['input']!r:.80}; expected {', or '.join(expected)}."
 
 

@@ -23,6 +23,14 @@ class Mismatch(Spec):
     drift: Annotated[float, Field(ge=0, le=1000)] = 0.0
     """The rise in noise scale over the run."""
 
+    @property
+    def description(self) -> str:
+        """Empty for a device that matches its calibration."""
+        given = ", ".join(
+            f"{name} {value:g}" for name, value in self.model_dump(exclude_defaults=True).items()
+        )
+        return given and f"The job gave this simulation errors beyond its calibration on purpose: {given}."
+
     def scale_at(self, progress: float) -> float:
         return self.noise_scale + self.drift * round(progress * _DRIFT_LEVELS) / _DRIFT_LEVELS
 

@@ -1,9 +1,11 @@
 """The `hwqnn` command. Command files import their work inside the command, to keep `--help` quick."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from hwqnn import __version__
 from hwqnn.cli import (
     apply,
     bounds,
@@ -46,6 +48,21 @@ app.command()(bounds.bounds)
 app.command()(sweep.sweep)
 app.command()(reproduce.reproduce)
 app.add_typer(calibration.app, name="calibration")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hwqnn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -61,7 +61,11 @@ def apply(
         if simulated
         else f"{station.device.name} are priced at"
     )
-    typer.echo(f"{rows:,} rows on {where} {describe(cost)}.", err=as_json or not price)
+    quote = f"{where} {describe(cost)}" if count else f"{station.device.name}'s twin, with exact outputs"
+    typer.echo(f"{rows:,} rows on {quote}.", err=as_json or not price)
+    for note in application.notes:
+        typer.echo(note, err=True)
+    summary["notes"] = application.notes
     if price:
         if as_json:
             print_json(summary)

@@ -1,5 +1,6 @@
 """`hwqnn init`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -27,4 +28,5 @@ def init(
         load_device(device)
     text, findings = starter_job(data, label, device, decimal, out)
     write_file(out, text)
-    print("\n".join([*findings, f"Next: `hwqnn predict {out}` or `hwqnn plan {out}`."]))
+    job = shlex.quote(str(out))
+    print("\n".join([*findings, f"Next: `hwqnn predict {job}` or `hwqnn plan {job}`."]))

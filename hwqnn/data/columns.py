@@ -98,7 +98,7 @@ def encode(columns: tuple[Column, ...], table: Table) -> Floats:
         if (name := table.match(column.name)) is None:
             needed = ", ".join(column.name for column in columns)
             raise InputError(f"{table.origin} has no column {column.name!r}. The model needs {needed:.300}.")
-        values = _category_indices(column, table, name) if column.categories else checked_numbers(table, name)
+        values = category_indices(column, table, name) if column.categories else checked_numbers(table, name)
         missing = np.isnan(values)
         if isinstance(column.fill, float):
             values[missing] = column.fill
@@ -110,7 +110,7 @@ def encode(columns: tuple[Column, ...], table: Table) -> Floats:
     return np.column_stack(parts).astype(np.float64)
 
 
-def _category_indices(column: Column, table: Table, name: str) -> Floats:
+def category_indices(column: Column, table: Table, name: str) -> Floats:
     exact = {category: float(index) for index, category in enumerate(column.categories)}
     alike = {spelling_key(category): index for category, index in exact.items()}
     if len(alike) < len(exact):  # spelling tells these categories apart
@@ -133,3 +133,12 @@ def missing_cell(
 ) -> InputError:
     text = table.texts(name)[row] if table.columns[name].dtype == object else "NaN"
     return InputError(f"{table.place(row, name)} has no value ({text or 'empty'}). {fix}")
+
+
+def filled_note(blanks: dict[str, int]) -> list[str]:
+    """From the number of missing cells in each column."""
+    where = ", ".join(f"{count:,} in {name!r}" for name, count in blanks.items() if count)
+    if not where:
+        return []
+    filled = f"Filled {sum(blanks.values()):,} missing cell(s)"
+    return [f"{filled} with the training rows' median or commonest value: {where:.400}."]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hwqnn.arrays import Floats
-from hwqnn.data.columns import Column, fit_column, missing_cell
+from hwqnn.data.columns import Column, filled_note, fit_column, missing_cell
 from hwqnn.data.label_column import LabelColumn, find_label, read_labels, rows_of_classes
 from hwqnn.data.labels import Labels
 from hwqnn.data.preprocessing import Preprocessing, fit_preprocessing
@@ -139,6 +139,5 @@ def _treat_missing(table: Table, names: list[str], label: str, treatment: str) -
         raise InputError(f"Every row of {table.origin} lacks a value, most often in column {emptiest!r}.")
     if dropped.any():
         notes.append(f"Dropped {dropped.sum():,} of {len(table):,} rows for a missing value.")
-    if filled := blanks[~dropped].sum():
-        notes.append(f"Filled {filled:,} missing cell(s) with the training rows' median or commonest value.")
+    notes += filled_note(dict(zip(columns, blanks[~dropped].sum(axis=0).tolist(), strict=True)))
     return table.take(~dropped), notes

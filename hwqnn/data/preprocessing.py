@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import model_validator
 
 from hwqnn.arrays import Floats
-from hwqnn.data.columns import Column, encode
+from hwqnn.data.columns import Column, category_indices, encode, filled_note
 from hwqnn.data.labels import Labels
 from hwqnn.data.spec import DataSpec
 from hwqnn.data.table import Table
@@ -30,6 +30,8 @@ class Preprocessing(Spec):
     centre: tuple[float, ...]
     matrix: tuple[tuple[float, ...], ...]
     offset: tuple[float, ...]
+    ranges: tuple[tuple[float, float], ...]
+    """The lowest and highest angle of each feature on the training rows."""
     fitted_on_training_rows: bool
     """Whether the map depends on the training rows, which the generalization bounds assume it does not."""
 
@@ -59,6 +61,24 @@ class Preprocessing(Spec):
     def angles(self, table: Table) -> Floats:
         return (encode(self.columns, table) - self.centre) @ np.array(self.matrix) + self.offset
 
+    def check_new_rows(self, table: Table) -> list[str]:
+        """Refuse rows whose prediction would mean nothing, and say which cells will be filled in."""
+        centred = encode(self.columns, table) - self.centre
+        names = {column: table.match(column.name) or column.name for column in self.columns}
+        for column, name in names.items():
+            if column.categories:
+                category_indices(column.model_copy(update={"fill": None}), table, name)
+        matrix, (low, high) = np.array(self.matrix), np.transpose(self.ranges)
+        angles = centred @ matrix + self.offset
+        for row, feature in np.argwhere((angles < low - np.pi) | (angles > high + np.pi))[:1]:
+            owners = [name for column, name in names.items() for _ in range(column.width)]
+            name = owners[np.abs(centred[row] * matrix[:, feature]).argmax()]
+            raise InputError(
+                f"{table.place(row, name)} holds {table.texts(name)[row]!s:.60}, so far from the training "
+                "rows that its angle wraps round. Check its units, or remove the row."
+            )
+        return filled_note({name: int(table.blanks(name).sum()) for name in names.values()})
+
 
 def fit_preprocessing(
     columns: tuple[Column, ...], train: Table, spec: DataSpec, labels: Labels, count: int | None = None
@@ -87,6 +107,7 @@ def fit_preprocessing(
         centre=centre.tolist(),
         matrix=(matrix * stretch).tolist(),
         offset=offset.tolist(),
+        ranges=tuple((angles.min(), angles.max()) for angles in (features * stretch + offset).T),
         fitted_on_training_rows=not untouched or any(c.categories or c.fill is not None for c in columns),
     )
 

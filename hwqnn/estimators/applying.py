@@ -30,6 +30,7 @@ class Application:
     table: Table
     rows: Floats
     station: Station
+    notes: list[str]
 
     @classmethod
     def of(
@@ -43,6 +44,7 @@ class Application:
         """On its own device a model keeps its qubits and its run's settings, but never that run's budget."""
         saved = SavedModel.load(source)
         rows, at_home = saved.rows(table), device in (None, saved.device)
+        notes = saved.preprocessing.check_new_rows(saved.preprocessing.aligned(table, saved.labels.name))
         inherited: dict[str, Any] = {"execution.mitigation": saved.mitigation}
         if at_home and source.is_dir():
             stored = RunFolder(source).job().model_dump(mode="json", exclude_defaults=True)
@@ -56,7 +58,7 @@ class Application:
         moved = job.execution.qubits or job.execution.exclude or job.execution.copies != "auto"
         loaded = load_device(name, job.cloud).with_profile(**job.profile_overrides)
         placement = saved.placement if at_home and not moved else None
-        return cls(saved, table, rows, Station(saved.model, loaded, job, folder, placement))
+        return cls(saved, table, rows, Station(saved.model, loaded, job, folder, placement), notes)
 
     def measure(self, shots: int | None) -> dict[str, list[Any]]:
         """Columns of results. `row` counts as the data file does."""

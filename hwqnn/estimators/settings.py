@@ -36,11 +36,9 @@ def python_job(device: Any, fields: Mapping[str, Any]) -> tuple[Job, Device | No
 
 
 def _plain(field: str, value: Any) -> Any:
-    """Grids are often NumPy's numbers, which a job's strict fields would refuse."""
+    """Grids are often NumPy's numbers, which JSON cannot hold."""
     if field == "budget" and not isinstance(value, Mapping | Budget):
         return {"usd": _plain("usd", value)}
-    if field == "execution.mitigation" and isinstance(value, str):
-        return [value]
     if isinstance(value, Mapping):
         return {key: _plain(key, part) for key, part in value.items()}
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

@@ -100,12 +100,11 @@ def _position(label: str) -> str | int:
 
 
 def _is_useless(table: Table, name: str) -> bool:
-    """Identifiers, free text and dates: a new value in most rows, and no measurement."""
+    """Identifiers, counters, free text and dates: a new value in most rows, and no measurement."""
     if _IDENTIFIER.fullmatch(name) and len(set(table.texts(name))) > len(table) // 2:
         return True
     if holds_numbers(table, name) and not np.isnan(table.numbers(name)).all():
-        checked_numbers(table, name)
-        return False
+        return bool((np.diff(checked_numbers(table, name)) == 1).all())  # a row counter
     return is_identifier(table, name) and not _has_units(table, name)
 
 

@@ -63,7 +63,7 @@ def read_fields(name_or_path: str | Path, overrides: Iterable[str] | None = None
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if not isinstance(fields, dict):
         found = "is empty" if fields is None else "is not a mapping of keys to values"
-        raise InputError(f"{path} {found}. A job file needs at least `device:` and `data:`.")
+        raise InputError(f"{path} {found}. A job needs `device:` and `data:`; `hwqnn init` writes one.")
     if isinstance(fields.get("data"), str):
         fields["data"] = {"source": fields["data"]}
     for *sections, key in _FILE_FIELDS:

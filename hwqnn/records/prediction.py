@@ -32,6 +32,12 @@ class Forecast(Record):
     least_coverage: float
 
     @property
+    def band_name(self) -> str:
+        """Fewer than 19 members cannot span 90% of runs."""
+        held = min(0.9, (self.members - 1) / (self.members + 1))
+        return f"{held:.0%} band" if held else "curve"
+
+    @property
     def bands(self) -> dict[str, Band]:
         return {name: band for name in CURVES if (band := getattr(self, name))}
 

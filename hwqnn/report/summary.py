@@ -19,7 +19,8 @@ def prediction_summary(prediction: Prediction) -> str:
             f"about {words.duration(prediction.wall_clock_seconds)} on the real device, with queues",
         ),
     ]
-    sections = [[*_overview(prediction), *_forecast(prediction), *cost], list(bound_lines(prediction))]
+    priced = cost if words.has_price(prediction) else []
+    sections = [[*_overview(prediction), *_forecast(prediction), *priced], list(bound_lines(prediction))]
     return "\n\n".join([*map(_aligned, sections), *(f"Note: {note}" for note in prediction.notes)])
 
 
@@ -28,10 +29,11 @@ def run_summary(run: RunRecord) -> str:
     if run.probes:
         rate = run.probes[0].rate
         lines.append(("Probed rate", f"p̃ = {rate.value:.4f} ({rate.low:.4f} to {rate.high:.4f})"))
-    lines.append(("Spent" if run.billed else "Would have cost", _cost(run.spent)))
+    if words.has_price(run):
+        lines.append(("Spent" if run.billed else "Would have cost", _cost(run.spent)))
     if run.report:
         lines.append(("Report", run.report))
-    findings = [f"  {finding}" for finding in (*run.comparison.findings, *run.events)]
+    findings = [f"  {finding}" for finding in (*run.comparison.findings, *run.events, *run.notes)]
     return "\n".join([run.comparison.verdict, *findings, "", _aligned(lines)])
 
 
@@ -43,15 +45,19 @@ def _overview(prediction: Prediction) -> Iterator[_Line]:
 
 
 def _forecast(prediction: Prediction) -> Iterator[_Line]:
-    bands = prediction.forecast.bands if prediction.forecast else {}
-    for name, band in bands.items():
+    if (forecast := prediction.forecast) is None:
+        return
+    for name, band in forecast.bands.items():
         if name != "batch_loss":
             low, mid, high, worse = (
                 words.score(prediction, values[-1]) if name == "test_accuracy" else f"{values[-1]:.4f}"
                 for values in (band.low, band.mid, band.high, band.pessimistic)
             )
             label = name.replace("_", " ").capitalize().replace("accuracy", words.score_name(prediction))
-            yield label, f"{mid} forecast (90% band {low} to {high}; {worse} with errors doubled)"
+            yield (
+                label,
+                f"{mid} forecast ({forecast.band_name} {low} to {high}; {worse} with errors doubled)",
+            )
 
 
 def _cost(cost: Cost) -> str:

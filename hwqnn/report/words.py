@@ -42,3 +42,8 @@ def training_line(prediction: Prediction) -> str:
     sizes = prediction.settings
     shots = "exact outputs" if sizes.shots is None else f"{plural(sizes.shots, 'shot')} a circuit"
     return f"{plural(sizes.steps, 'step')} of {plural(sizes.batch, 'row')}, {shots}"
+
+
+def has_price(prediction: Prediction) -> bool:
+    """Exact outputs and the papers' devices have no counterpart on a real device."""
+    return prediction.billed or prediction.cost.usd > 0 or prediction.cost.qpu_seconds > 0

@@ -20,6 +20,7 @@ from hwqnn.records.job import Job
 from hwqnn.records.prediction import Forecast
 from hwqnn.records.record import VERSION
 from hwqnn.records.result import Probe, RunRecord
+from hwqnn.report.words import has_price
 from hwqnn.runs.compare import compare
 from hwqnn.runs.consent import check_affordable, describe
 from hwqnn.runs.dispatch import Dispatcher, require_budget
@@ -74,7 +75,8 @@ def run_job(
         run.journal().close()
         run.save_job(job, identity)
         would = "It will cost" if prediction.billed else "On the real device it would cost"
-        log.info("Stored the prediction in %s. %s %s.", run.path, would, describe(prediction.cost))
+        price = f" {would} {describe(prediction.cost)}." if has_price(prediction) else ""
+        log.info("Stored the prediction in %s.%s", run.path, price)
         return _continue(run, detach, on_step, setup, backend)
 
 

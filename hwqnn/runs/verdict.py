@@ -16,11 +16,15 @@ def scale_is_consistent(scale: Interval) -> bool:
 
 def with_words(run: RunRecord) -> RunRecord:
     device = "The simulated device" if run.simulated else "The device"
-    verdict = {
-        True: f"{device} trained as predicted.",
-        False: f"{device} did not train as predicted.",
-        None: f"{device} finished training, but there was no forecast or probe to compare it with.",
-    }[run.comparison.as_predicted]
+    found = run.comparison
+    if found.as_predicted is None:
+        verdict = f"{device} finished training, but there was no forecast or probe to compare it with."
+    elif found.in_band is None:
+        verdict = f"{device} had {'the' if found.as_predicted else 'other than the'} predicted noise."
+    elif found.in_band and not found.as_predicted:
+        verdict = f"{device} was not as predicted: its curves kept to the forecast, but its noise differed."
+    else:
+        verdict = f"{device} {'trained' if found.as_predicted else 'did not train'} as predicted."
     findings = [*_outcome(run), *_noise(run), *_curves(run), *_course(run)]
     return run.changed(comparison=run.comparison.changed(verdict=verdict, findings=findings))
 
@@ -56,13 +60,14 @@ def _noise(run: RunRecord) -> Iterator[str]:
 
 def _curves(run: RunRecord) -> Iterator[str]:
     found = run.comparison
-    if found.coverage is None:
+    if found.coverage is None or run.forecast is None:
+        yield "There was no forecast of the curves."
         return
     held = f"{found.coverage:.0%} of the observed points"
     if found.in_band:
-        yield f"The forecast's 90% band holds {held}."
+        yield f"The forecast's {run.forecast.band_name} holds {held}."
         return
-    yield f"The curves left the forecast's 90% band, which holds only {held}."
+    yield f"The curves left the forecast's {run.forecast.band_name}, which holds only {held}."
     if found.probe_coverage is not None:
         yield f"The band forecast from the probe holds {found.probe_coverage:.0%}."
 

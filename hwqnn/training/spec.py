@@ -1,8 +1,8 @@
 """The `training` and `execution` sections of a job."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from hwqnn.spec import Spec
 
@@ -57,6 +57,11 @@ class ExecutionSpec(Spec):
     """Pins the layout: the vendor's label for each of the model's qubits."""
     exclude: tuple[NonNegativeInt, ...] = ()
     """Qubits never to use."""
+
+    @field_validator("mitigation", mode="before")
+    @classmethod
+    def _one_name(cls, methods: Any) -> Any:
+        return [methods] if isinstance(methods, str) else methods
 
     @model_validator(mode="after")
     def _one_correction(self) -> Self:

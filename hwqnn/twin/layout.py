@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+from hwqnn.calibration.catalog import offline_device
 from hwqnn.calibration.device import Device
 from hwqnn.compiler.candidates import placements
 from hwqnn.compiler.compiled import CompiledModel
@@ -18,10 +19,10 @@ _SCREENING_SAMPLES = 256
 
 
 def compile_model(
-    model: Model, device: Device, qubits: Sequence[int] | None = None, exclude: Collection[int] = ()
+    model: Model, device: Device | str, qubits: Sequence[int] | None = None, exclude: Collection[int] = ()
 ) -> CompiledModel:
     """Compile once, to native gates. `qubits` pins the model's qubits in order; `exclude` bars some."""
-    wiring = Wiring.of(model)
+    device, wiring = offline_device(device) if isinstance(device, str) else device, Wiring.of(model)
     if device.depolarizing is not None:
         return CompiledModel(model, device, wiring.circuit)
     free = free_qubits(model, device, exclude)

@@ -11,6 +11,7 @@ from hwqnn.calibration.scaling import scale_noise
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.compiler.wiring import Wiring
+from hwqnn.errors import InputError
 from hwqnn.twin import vector
 from hwqnn.twin.density import DensityEngine
 from hwqnn.twin.engine import Engine
@@ -30,6 +31,8 @@ class Twin:
     def __init__(
         self, compiled: CompiledModel, idle: bool = True, noise_scale: float = 1.0, rate: float | None = None
     ) -> None:
+        if not isinstance(compiled, CompiledModel):
+            raise InputError(f"Twin got a {type(compiled).__name__}. Pass compile_model(model, device).")
         self.compiled, self.model = compiled, compiled.model
         calibration = scale_noise(compiled.device.calibration, noise_scale, compiled.qubits)
         self._calibrated = rate is None and noise_scale > 0 and compiled.device.depolarizing is None
