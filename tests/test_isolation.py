@@ -25,5 +25,5 @@ def test_help_imports_nothing_heavy():
 
 
 def test_an_offline_prediction_imports_no_cloud_client():
-    imported = imported_by("predict", "sgd", "--set", "forecast.members=0")
+    imported = imported_by("predict", "quickstart", "--set", "forecast.members=0")
     assert not imported & {"qiskit_ibm_runtime", "boto3", "braket", "matplotlib"}

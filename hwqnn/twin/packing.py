@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from hwqnn.calibration.device import Device
+from hwqnn.compiler.candidates import placements
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.wiring import Wiring
 from hwqnn.errors import InputError
@@ -40,10 +41,11 @@ def pack(
     room = min(MAX_COPIES, (device.profile.limits.max_gates or MAX_COPIES * gates) // max(1, gates) or 1)
     floor = KEPT_SIGNAL * _signal(best)
     free = set(free_qubits(model, device, exclude))
+    needs_swaps = not placements(wiring, device.calibration, free, 1)
     packed = [best]
     while len(packed) < min(copies or room, room):
         free -= _with_buffer(device, packed[-1].qubits)
-        options = candidates(model, device, wiring, free, 3) or _routed(model, device, free)
+        options = _routed(model, device, free) if needs_swaps else candidates(model, device, wiring, free, 3)
         if not options:
             break
         choice = ranked(options)[0]
