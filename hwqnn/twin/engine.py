@@ -5,8 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints
-from hwqnn.twin.lanes import padded
-from hwqnn.twin.threads import share_rows
+from hwqnn.twin.threads import scratch, share_rows
 
 
 class Engine(ABC):
@@ -52,7 +51,7 @@ class Engine(ABC):
         registers = self._registers(differentiate)
 
         def run(rows: slice) -> None:
-            self._simulate(picks, angles[rows], outputs[rows], terms[rows], np.empty(padded(registers)))
+            self._simulate(picks, angles[rows], outputs[rows], terms[rows], scratch(registers))
 
         share_rows(run, len(angles), self.work * (1 + 2 * terms.shape[1]), registers)
         return outputs[..., 0], terms

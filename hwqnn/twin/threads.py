@@ -1,23 +1,38 @@
 """Shares a kernel's rows among the cores."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import numpy as np
 from numba import config
 
-from hwqnn.twin.lanes import LANES
+from hwqnn.arrays import Floats
+from hwqnn.twin.lanes import LANES, padded
 
 # Work is counted in updates of one number, each about half a nanosecond.
 _WORTH_A_THREAD = 200_000
 _SCRATCH_BYTES = 1_400_000_000
+_KEPT_BYTES = 128_000_000
+_kept = threading.local()
 
 
 @cache
 def _pool(_process: int) -> ThreadPoolExecutor:
     """One for each process, since a forked child inherits no threads."""
     return ThreadPoolExecutor(config.NUMBA_NUM_THREADS)
+
+
+def scratch(registers: int) -> Floats:
+    """This thread's working memory. It is kept, since touching new pages can cost more than a whole pass."""
+    memory = getattr(_kept, "memory", None)
+    if memory is None or len(memory) < padded(registers):
+        memory = np.empty(padded(registers))
+        if memory.nbytes <= _KEPT_BYTES:
+            _kept.memory = memory
+    return memory
 
 
 def share_rows(run: Callable[[slice], None], rows: int, work_per_row: int, registers: int) -> None:
