@@ -50,7 +50,7 @@ class DensityEngine(Engine):
                 a, b = (4 ** live.index(wire) for wire in wires)
                 targets = np.abs(entangler).argmax(axis=0)
                 row[kernel.STRIDE_A : kernel.TARGETS] = a, b, 2 * subject, *(len(run.slots) for run in runs)
-                row[kernel.TARGETS :] = targets // 4 * a + targets % 4 * b
+                row[kernel.TARGETS :] = kernel.address(targets // 4 * a + targets % 4 * b)
                 factor[:] = entangler[targets, range(16)]
         all_runs = [run for block in self._blocks for run in block.runs]
         fixed = np.array([matrix for run in all_runs for matrix in run.fixed])[:, 1:].reshape(-1, 12)
@@ -61,6 +61,7 @@ class DensityEngine(Engine):
     @cached_property
     def _tapes(self) -> tuple[Tape, Tape]:
         sizes = [4 ** len(operation.live) for operation in self._operations] + [4 ** len(self._readout)]
+        sizes = [kernel.address(size) for size in sizes]
         return forward_tape(sizes), gradient_tape(sizes)
 
     def _registers(self, differentiate: bool) -> int:

@@ -45,6 +45,15 @@ def _write(state: Any, stride: int, v: Any) -> None:
     state[0], state[stride], state[2 * stride], state[3 * stride] = v
 
 
+def address(index: Any) -> Any:
+    """Where a component lies. With strides that were plain powers of 4, a gate's 16 components would all
+    compete for one cache set. The gaps keep the map linear in each base-4 digit."""
+    return index + 2 * ((index >> 6) + (index >> 10) + (index >> 14))
+
+
+_address = inline(address)
+
+
 @inline
 def _skip_digit(index: int, stride: int) -> int:
     """Open a zero base-4 digit in `index`, at the place of `stride`."""
@@ -64,17 +73,19 @@ def _add_outer(sums: Any, left: Any, right: Any, inner: int, outer: int) -> None
 
 @step
 def _forward(operation: Any, factors: Any, matrices: Any, source: Any, target: Any, group: Any) -> None:
-    size, a, b = operation[SIZE], operation[STRIDE_A], operation[STRIDE_B]
+    size, digit_a, digit_b = operation[SIZE], operation[STRIDE_A], operation[STRIDE_B]
+    a, b = _address(digit_a), _address(digit_b)
     if operation[KIND] == GROW:
         for index in range(size):
-            _write(advance(target, index), size, (source[index], spread(0.0), spread(0.0), source[index]))
+            at = _address(index)
+            _write(advance(target, at), _address(size), (source[at], spread(0.0), spread(0.0), source[at]))
     elif operation[KIND] != BLOCK:
         for index in range(size // 4):
-            target[index] = source[_skip_digit(index, a)]
+            target[_address(index)] = source[_address(_skip_digit(index, digit_a))]
     else:
         first = advance(matrices, 12 * operation[RUN])
         for index in range(size // 16):
-            base = _skip_digit(_skip_digit(index, min(a, b)), max(a, b))
+            base = _address(_skip_digit(_skip_digit(index, min(digit_a, digit_b)), max(digit_a, digit_b)))
             for j in range(4):
                 _write(advance(group, j), 4, _times(first, _read(advance(source, base + j * b), a)))
             for i in range(4):
@@ -88,22 +99,21 @@ def _backward(
     operation: Any, factors: Any, matrices: Any, source: Any, target: Any, group: Any, state: Any, pulls: Any
 ) -> None:
     """Carry the observable from `source` back to `target`, adding ∂output/∂matrix to `pulls`."""
-    size, a, b = operation[SIZE], operation[STRIDE_A], operation[STRIDE_B]
+    size, digit_a, digit_b = operation[SIZE], operation[STRIDE_A], operation[STRIDE_B]
+    a, b = _address(digit_a), _address(digit_b)
     if operation[KIND] == GROW:
         for index in range(size):
-            target[index] = source[index] + source[index + 3 * size]
+            at = _address(index)
+            target[at] = source[at] + source[at + 3 * _address(size)]
     elif operation[KIND] != BLOCK:
         for index in range(size // 4):
-            _write(
-                advance(target, _skip_digit(index, a)),
-                a,
-                (source[index], spread(0.0), spread(0.0), spread(0.0)),
-            )
+            traced = (source[_address(index)], spread(0.0), spread(0.0), spread(0.0))
+            _write(advance(target, _address(_skip_digit(index, digit_a))), a, traced)
     else:
         first, pull = advance(matrices, 12 * operation[RUN]), advance(pulls, 12 * operation[RUN])
         second, half = advance(first, 12), advance(group, 16)
         for index in range(size // 16):
-            base = _skip_digit(_skip_digit(index, min(a, b)), max(a, b))
+            base = _address(_skip_digit(_skip_digit(index, min(digit_a, digit_b)), max(digit_a, digit_b)))
             for k in range(16):
                 group[k] = source[base + operation[TARGETS + k]] * spread(factors[k])
             if operation[TRAINED_A]:
@@ -195,13 +205,13 @@ def simulate(
                 operations[at], factors[at], matrices, advance(states, source), advance(states, target), group
             )
         for column, pick in enumerate(picks):
-            group[0] = spread(0.5) - spread(0.5) * states[tape[forward_steps - 1, 2] + pick]
+            group[0] = spread(0.5) - spread(0.5) * states[tape[forward_steps - 1, 2] + _address(pick)]
             store_rows(outputs, row, column, group)
         for column in range(terms.shape[1]):
             for index in range(12 * runs):
                 pulls[index] = spread(0.0)
             for index in range(4 ** len(picks)):
-                states[index] = spread(-0.5 if index == picks[column] else 0.0)
+                states[_address(index)] = spread(-0.5 if index == picks[column] else 0.0)
             for at, source, target, stored in tape[forward_steps:]:
                 before, after = advance(states, source), advance(states, target)
                 if stored < 0:

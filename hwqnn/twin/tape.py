@@ -7,8 +7,8 @@ import numpy as np
 
 from hwqnn.arrays import Ints
 
-# Up to this many registers (32 MB), keeping every state beats computing some twice.
-KEEP_ALL = 1 << 20
+# Up to this many registers (64 MB), keeping every state beats computing some twice.
+KEEP_ALL = 1 << 21
 
 
 class Tape(NamedTuple):
@@ -31,7 +31,7 @@ def gradient_tape(sizes: list[int]) -> Tape:
     state is kept; its others share their room with the other segments.
     """
     widest, count = max(sizes), len(sizes) - 1
-    room = max(KEEP_ALL, isqrt(sum(sizes) * widest), widest)
+    room = KEEP_ALL if sum(sizes) <= KEEP_ALL else isqrt(sum(sizes) * widest)
     segments: list[list[int]] = []
     filled = 0
     for at in range(count):
