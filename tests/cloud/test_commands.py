@@ -32,6 +32,20 @@ def test_the_bill_is_the_prediction(serve, as_json, tmp_path, device):
     assert as_json("cancel", tmp_path / "run")["state"] == "finished"
 
 
+@pytest.mark.parametrize("device", ["ibm_fez", "rigetti_cepheus"])
+def test_a_fifty_qubit_model_is_probed_and_trained(serve, as_json, tmp_path, device):
+    server = serve(device)
+    training = {"steps": 1, "batch": 1, "shots": 20, "evaluations": 1, "gradient": "spsa"}
+    job = write_job(
+        tmp_path, device, model={"qubits": 50, "layers": 1}, training=training, execution={"copies": 1}
+    )
+    result = as_json("run", job, "--out", tmp_path / "run")
+    assert (result["steps_done"], result["settings"]["qubits"]) == (1, 50)
+    assert server.bill.usd == pytest.approx(result["cost"]["usd"], rel=0.02)
+    # The server's gates are perfect, so the probe's known outputs come back but for read-out errors.
+    assert result["probes"][0]["rate"]["value"] < min(0.2, result["rate"]["total"])
+
+
 @pytest.mark.parametrize("device", VENDORS)
 def test_a_run_without_enough_budget_is_refused_with_its_price(serve, cli, tmp_path, device):
     server = serve(device)
