@@ -120,7 +120,7 @@ def with_auto_shots(job: Job, chip: Chip, data: Dataset, plan: Plan, weights: Fl
 
 
 def with_probes(job: Job, chip: Chip, trainer: Trainer, rows: int) -> Plan:
-    """A small share of the price: one probe first and, if that leaves enough, two more for drift."""
+    """A small share of the price: one probe first and, if that leaves enough, up to two more for drift."""
     plan, tariff = trainer.plan, chip.tariff(1)
     allowance = _PROBE_SHARE * effort(total(quote(chip, trainer, folds_of(job.execution.mitigation), rows)))
     fewest, most = (max(tariff.profile.limits.min_shots, shots // rows) for shots in _PROBE_SHOTS)
@@ -130,10 +130,10 @@ def with_probes(job: Job, chip: Chip, trainer: Trainer, rows: int) -> Plan:
     def shots_for(amount: float) -> int:
         return min(most, fewest + int(max(0.0, amount - smallest) / per_shot)) if per_shot > 0 else most
 
-    later = _spaced(plan.steps, 2)[1:] if plan.steps > 1 and allowance >= 4 * smallest else []
-    probes = {0: shots_for(allowance / 2 if later else allowance)} | dict.fromkeys(
-        later, shots_for(allowance / 4)
-    )
+    # The first probe takes two shares and each later one a share, which must pay for a whole probe.
+    shares = next((count for count in (4, 3) if plan.steps > 1 and allowance >= count * smallest), 2)
+    later = _spaced(plan.steps, 2)[1 : shares - 1]
+    probes = {0: shots_for(2 * allowance / shares)} | dict.fromkeys(later, shots_for(allowance / shares))
     return replace(plan, probes=probes)
 
 

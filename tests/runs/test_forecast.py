@@ -26,6 +26,12 @@ def test_the_tightened_r1_applies_to_the_packaged_sgd_job_and_holds():
     assert 0 < simulate(setup, 4).curve("gradient_norm").mean() < bound.value
 
 
+def test_the_default_run_probes_again_within_a_twentieth_of_its_price():
+    setup = prepare(load_job("quickstart"))
+    assert list(setup.plan.probes) == [0, 30]
+    assert setup.cost_parts["probe"].usd < 0.05 * sum(part.usd for part in setup.cost_parts.values())
+
+
 def test_the_textbook_price_is_ibms_formula():
     textbook = ["training={steps: 100, batch: 16, shots: 1024}", "execution.copies=1"]
     setup = prepare(load_job("quickstart", textbook))
