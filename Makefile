@@ -23,7 +23,7 @@ test: .venv/installed
 # Apart from `test`, because PyTorch is a large download.
 test-torch: .venv/installed
 	$(BIN)/python $(INSTALL) torch
-	$(BIN)/pytest -q -k torch tests/cloud tests/estimators tests/test_docs.py
+	$(BIN)/pytest -q -k torch tests/cloud tests/estimators tests/records tests/test_docs.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

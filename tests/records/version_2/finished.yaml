@@ -1,0 +1,7 @@
+device: fake_manila
+seed: 3
+data: {source: table.csv, label: kind}
+model: {qubits: 2, layers: 1}
+execution: {copies: 1}
+forecast: {members: 3}
+training: {steps: 3, batch: 2, shots: 100, evaluations: 1}
