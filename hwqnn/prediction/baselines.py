@@ -133,8 +133,10 @@ def classical_scores(data: Dataset, *, held_out: bool = True) -> dict[str, Score
 
 
 def _is_uneven(data: Dataset) -> bool:
+    if not data.labels.classes:
+        return False
     sizes = np.bincount(data.labels.nearest(data.train.targets))
-    return bool(data.labels.classes and sizes.max() > _UNEVEN * sizes.min())
+    return bool(sizes.max() > _UNEVEN * sizes.min())
 
 
 def _truth(labels: Labels, split: Split) -> Any:
