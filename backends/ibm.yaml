@@ -7,13 +7,13 @@ limits:
   max_rows: 100000
   max_executions: 10000000
   max_angles: 5000000  # about 50 MB, the last cap that IBM gave for a request
-  longest_submission_seconds: 180  # a job that is stopped yields nothing; splitting adds about 1%
+  longest_submission_seconds: 180  # a job that is stopped yields nothing; splitting adds under 2%
   time_limit: true
   submissions_per_minute: 5
 prices: {date: 2027-01-02, usd_per_second: 1.6}
 timing:
-  submission_seconds: 1.7
-  row_seconds: 0.002  # a ceiling: public jobs' times also fit 0
+  submission_seconds: 2.65  # of a job with a table of angles, as all of hwqnn's are; others take 1.7
+  row_seconds: 0.0002  # with that, it gives the bills of 26 such jobs: benchmarks/ibm_bills.py
   rep_delay_us: 250
   reset_us: 9
   whole_seconds: true

@@ -3,7 +3,7 @@
     HWQNN_LIVE_DEVICE=ibm_fez pytest live
     HWQNN_LIVE_DEVICE=rigetti_cepheus pytest live
 
-HWQNN_LIVE_USD is the budget, 6 by default. The journal stays in runs/live-DEVICE/, so a test that is
+HWQNN_LIVE_USD is the budget, 8 by default. The journal stays in runs/live-DEVICE/, so a test that is
 interrupted in the queue goes on from there. Delete that folder to measure afresh.
 """
 
@@ -39,7 +39,7 @@ BITS = np.array([[1, 0, 0], [1, 1, 0], [0, 0, 1], [1, 0, 1]])
 def test_a_real_device_gives_each_qubit_its_own_bit():
     folder = Path("runs", "live-" + re.sub(r"\W", "_", DEVICE))
     folder.mkdir(parents=True, exist_ok=True)
-    check_device(DEVICE, folder, Budget(usd=float(os.environ.get("HWQNN_LIVE_USD", 6)), qpu_seconds=60))
+    check_device(DEVICE, folder, Budget(usd=float(os.environ.get("HWQNN_LIVE_USD", 8)), qpu_seconds=60))
 
 
 def check_device(name, folder, budget):

@@ -194,7 +194,7 @@ def test_shots_are_split_to_stay_within_ionqs_million_gate_shots(server):
 def test_the_live_smoke_test_passes_on_the_loopback_servers(name, tmp_path):
     with serving(server_for(name)):
         check_device(
-            name, tmp_path, Budget(usd=70 if name in ("ionq_forte", "aqt_ibex") else 6, qpu_seconds=60)
+            name, tmp_path, Budget(usd=70 if name in ("ionq_forte", "aqt_ibex") else 8, qpu_seconds=60)
         )
 
 

@@ -1,48 +1,32 @@
 import math
-from dataclasses import replace
 
 import pytest
 
+from benchmarks.ibm_bills import BILLS, PULSE, quoted_seconds
 from hwqnn.backends.cost import Budget, Tariff, margin, price
 from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import load_device
-from hwqnn.compiler.native import NativeCircuit
-from hwqnn.devices.profile import Prices, profile_for
+from hwqnn.devices.profile import Prices
 from hwqnn.errors import InputError
-from hwqnn.model.gates import Gate
-
-PULSE = (NativeCircuit((Gate("sx", (0,)), Gate("rz", (0,), 0.0, 0)), (1,), (0,), 1),)
 
 
 def test_ibm_bills_whole_seconds_for_each_job():
     device = load_device("fake_manila").with_profile(limits={"max_rows": 60})
     qubit = device.calibration.qubit[1]
-    row = 0.002 + 500 * (259e-6 + 1e-9 * (qubit.gate_ns + qubit.readout_ns))
-    seconds = math.ceil(1.7 + 60 * row) + math.ceil(1.7 + 40 * row)
+    row = 0.0002 + 500 * (259e-6 + 1e-9 * (qubit.gate_ns + qubit.readout_ns))
+    seconds = math.ceil(2.65 + 60 * row) + math.ceil(2.65 + 40 * row)
     assert price(device, PULSE, 100, 500) == Cost(50_000, 100, 2, seconds, pytest.approx(1.6 * seconds))
 
 
-# Public jobs' run times and bills. Their circuits are unknown, and add a few µs to each shot.
-@pytest.mark.parametrize(
-    ("name", "rows", "shots", "seconds"),
-    [
-        ("ibm_fez", 1000, 100, 27.1),  # the quickest and the slowest of six Herons
-        ("ibm_fez", 1000, 100, 28.9),
-        ("ibm_fez", 630, 1024, 169),
-        ("ibm_fez", 72, 1024, 22),
-        ("ibm_kingston", 60, 600, 12),
-        ("ibm_marrakesh", 12, 1024, 6),
-        ("ibm_marrakesh", 290, 2000, 156),
-        ("ibm_marrakesh", 96, 10_000, 264),
-        ("ibm_phoenix", 64, 16, 3),
-        ("ibm_phoenix", 600, 4096, 28),
-        ("ibm_phoenix", 400, 16_384, 67),
-    ],
-)
-def test_the_quote_is_near_real_ibm_figures(name, rows, shots, seconds):
-    chip = load_device("fake_kingston" if name == "ibm_phoenix" else name.replace("ibm", "fake"))
-    quote = price(replace(chip, profile=profile_for(name)), PULSE, rows, shots).qpu_seconds
-    assert quote == pytest.approx(seconds, rel=0.15, abs=1)
+@pytest.mark.parametrize("bill", BILLS, ids=lambda bill: f"{bill.device}-{sum(bill.rows)}x{bill.shots}")
+def test_the_quote_is_near_real_ibm_figures(bill):
+    assert quoted_seconds(bill) == pytest.approx(bill.seconds, rel=0.15, abs=1)
+
+
+def test_small_jobs_with_a_table_are_not_quoted_short():
+    """A budget equal to the quote must hold, and a training is many such jobs."""
+    small = [bill for bill in BILLS if bill.device == "ibm_marrakesh" and bill.seconds < 10]
+    assert [quoted_seconds(bill) for bill in small] == [bill.seconds for bill in small]
 
 
 def test_only_a_cloud_device_that_bills_time_needs_a_margin():

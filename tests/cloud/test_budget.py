@@ -158,7 +158,7 @@ def test_the_books_follow_a_slow_device_however_ibm_reports_usage(bench, withhel
     bench.server.usage_delay = {"for a while": 100, "for ever": 1e9}.get(withheld, 0)
     bench.server.seconds_fields = withheld != "seconds fields"
     bench.measure()
-    assert bench.journal.spent().qpu_seconds == bench.server.bill.qpu_seconds == 12
+    assert bench.journal.spent().qpu_seconds == bench.server.bill.qpu_seconds == 18
 
 
 def test_an_estimate_stands_in_for_usage_until_it_comes(bench):
@@ -168,7 +168,7 @@ def test_an_estimate_stands_in_for_usage_until_it_comes(bench):
     assert bench.journal.spent().usd == pytest.approx(quote(bench).usd)
     bench.server.clock.sleep(7200)
     assert (bench.measure() == counts).all()
-    assert bench.journal.spent().qpu_seconds == 12
+    assert bench.journal.spent().qpu_seconds == 18
 
 
 def test_a_failed_job_is_booked_at_ibms_pending_figure(bench):
@@ -211,9 +211,9 @@ def test_a_job_that_outlives_its_session_cannot_pass_the_budget(bench):
 def test_an_allowance_that_runs_out_pauses_the_run(bench):
     bench = bench("ibm_manila", instance="open")
     assert free_time(bench.device) is None
-    bench.server.allowance_seconds = 10
+    bench.server.allowance_seconds = 15
     bench.measure("first")
-    assert free_time(bench.device).seconds == 4
+    assert free_time(bench.device).seconds == 6
     with pytest.raises(RunStopped, match=r"allowance.*2031-02-03") as stop:
         bench.measure("second")
     assert stop.value.state == "paused"

@@ -129,9 +129,9 @@ def test_a_result_that_ibm_deleted_is_measured_again_within_the_budget(bench, wh
     bench.server.clock.sleep(30 * 86_400)
     vars(bench.server)[what].add("job00001")
     with pytest.raises(RunStopped, match="higher budget"):
-        bench.measure(qpu_seconds=7)
-    assert (bench.measure(qpu_seconds=9).sum(axis=-1) == 100).all()
-    assert bench.journal.spent().qpu_seconds == bench.server.bill.qpu_seconds == 8
+        bench.measure(qpu_seconds=11)
+    assert (bench.measure(qpu_seconds=13).sum(axis=-1) == 100).all()
+    assert bench.journal.spent().qpu_seconds == bench.server.bill.qpu_seconds == 12
 
 
 def test_a_result_that_is_missing_for_a_moment_is_not_paid_for_again(bench):

@@ -44,7 +44,7 @@ def test_the_textbook_price_is_ibms_formula():
     cost, circuits = experiment.price_parts["training"], 100 * 16 * 33
     shot_seconds = 259e-6 + experiment.placement.best.native.duration_ns(experiment.device.calibration) * 1e-9
     assert (cost.circuits, cost.shots, cost.submissions) == (circuits, 1024 * circuits, 100)
-    assert cost.usd == pytest.approx(96 / 60 * 100 * np.ceil(1.7 + 16 * 33 * (0.002 + 1024 * shot_seconds)))
+    assert cost.usd == pytest.approx(96 / 60 * 100 * np.ceil(2.65 + 16 * 33 * (0.0002 + 1024 * shot_seconds)))
 
 
 def test_automatic_shots_fill_the_seconds_that_ibm_bills_and_a_small_run_keeps_a_small_probe():

@@ -48,12 +48,12 @@ class Program:
         return None
 
     def seconds(self, chip):
-        """1.7 s a job, 2 ms a row, and for each shot the repetition delay, 9 µs of reset and the circuit."""
+        """2.65 s a job, 0.2 ms a row, and for each shot the delay, 9 µs of reset and the circuit."""
         busy = defaultdict(float)
         for step in self.steps:
             end = max(busy[qubit] for qubit in step.qubits) + chip.nanoseconds.get(step[:2], 0.0)
             busy.update(dict.fromkeys(step.qubits, end))
-        return 1.7 + self.rows * (0.002 + self.shots * (chip.rep_delay + 9e-6 + max(busy.values()) * 1e-9))
+        return 2.65 + self.rows * (0.0002 + self.shots * (chip.rep_delay + 9e-6 + max(busy.values()) * 1e-9))
 
     def result(self, calibration):
         bits = sample(self.gates, self.measured, self.rows, self.shots, calibration)

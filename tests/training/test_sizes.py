@@ -28,12 +28,22 @@ def test_gauss_newton_is_the_default_where_it_can_work_and_adam_keeps_its_sizes(
 
 
 @pytest.mark.parametrize("rows", [114, 40])
-def test_the_quickstart_takes_fifteen_submissions_and_fifty_five_seconds_at_most(rows):
+def test_the_quickstart_takes_fifteen_submissions_and_thirty_seconds_beyond_their_fixed_cost(rows):
     experiment = quickstart("device=fake_fez", f"data.train={rows}")
     price = experiment.price
-    assert experiment.price_parts["training"].qpu_seconds == 3 * experiment.schedule.steps
+    assert experiment.price_parts["training"].qpu_seconds == 4 * experiment.schedule.steps
     assert price.submissions <= 15
-    assert price.qpu_seconds <= 55
+    assert price.qpu_seconds - price.submissions * experiment.device.profile.timing.submission_seconds < 30
+
+
+def test_cheaper_rows_buy_more_of_them_in_the_same_seconds():
+    cheap, dear = (
+        quickstart("data.train=400", "data.test=50", f"timing={{row_seconds: {seconds}}}")
+        for seconds in (0.0002, 0.002)
+    )
+    bought, fewer = (experiment.price_parts["training"] for experiment in (cheap, dear))
+    assert bought.circuits > 1.5 * fewer.circuits
+    assert bought.qpu_seconds <= fewer.qpu_seconds
 
 
 def test_a_tariff_by_the_shot_buys_smaller_steps_than_one_by_the_second():

@@ -5,11 +5,11 @@ minutes, 10 million executions or 5 million angles. At most five jobs are sent a
 up to a whole second:
 
 ```text
-QPU seconds = 1.7 + rows × (0.002 + shots × (repetition delay + 9 µs of reset + circuit duration))
+QPU seconds = 2.65 + rows × (0.0002 + shots × (repetition delay + 9 µs of reset + circuit duration))
 ```
 
-This was fitted to eleven public jobs. None had a long table of angles, so the 2 ms a row is the least certain
-term; with twirling it is counted for each randomization. `ibm_phoenix` has figures of its own in its profile.
+This was fitted to public jobs; those with a table of angles all ran on one device. With twirling, each
+randomization is a row. `ibm_phoenix` has figures of its own in its profile.
 The price, $1.60 a second, is Pay-As-You-Go's; `backends/ibm.yaml` gives its date. A job's `prices` and
 `timing` override any of these.
 
