@@ -21,8 +21,8 @@ SAME_ANGLE = 1e-7
 class Executor:
     """Measures work once, whatever happens in between. Use it in a `with`, which ends any session.
 
-    `detach` stops a cloud run as soon as it would have to wait for the queue. `attempts` is how
-    often a row may fail before the run pauses.
+    `ceiling` is the most that the journal may cost. `detach` stops a cloud run as soon as it would have
+    to wait for the queue. `attempts` is how often a row may fail before the run pauses.
     """
 
     def __init__(
@@ -32,13 +32,14 @@ class Executor:
         backend: Simulator | Service,
         wallet: Wallet,
         *,
+        ceiling: Cost | None = None,
         detach: bool = False,
         attempts: int = 3,
     ) -> None:
         self.journal = journal
         self.device = device
         self.backend = backend
-        self.allowance = Allowance(wallet, journal)
+        self.allowance = Allowance(wallet, journal, ceiling)
         self._tariffs: dict[tuple[NativeCircuit, ...], Tariff] = {}
         self._cloud = None
         if device.is_cloud:

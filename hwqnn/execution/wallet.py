@@ -3,7 +3,11 @@
 A cloud run needs a budget. Offline it is optional, and limits the simulated cost.
 
 - A run is refused, with cheaper settings to try, unless the budget holds its price and the device's margin.
-- A step or a retry is sent only if all of its cost fits. Otherwise the run stops.
+- A run is also held to `cost_at_most`, its ceiling: the price, and room for a fallback or dropped copies,
+  a few retries, slow jobs and a session's waits. A lower budget binds first.
+- A step or a retry is sent only if all of its cost fits. Otherwise the run stops. If it stopped at its
+  ceiling, a different budget replaces that ceiling.
+- An unfinished run reserves its price.
 - A job reserves what it may cost, and the vendor's reported usage replaces that when it ends. If jobs take
   longer than estimated, later reservations grow to match.
 - Dollars are that usage at the prices in the device's profile, or in the job's `prices`. They are not the
@@ -26,7 +30,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from hwqnn.backends.cost import Budget, margin
+from hwqnn.backends.cost import ROUNDING, Budget, margin
 from hwqnn.backends.protocol import Cost
 from hwqnn.devices.device import Device
 from hwqnn.devices.profile import Prices
@@ -37,6 +41,7 @@ from hwqnn.storage import CANCELLED, JOB, PREDICTION, RESULT, damaged, locked, r
 
 MEASUREMENTS = "measurements"  # the subfolder for what is measured outside a training
 _SPENDERS = (".", MEASUREMENTS, "fit-*", "cloud/*")
+_RESUME = Argument("hwqnn.resume(folder, budget=…)", "hwqnn resume RUN --set budget.FIELD=VALUE")
 
 
 class OverBudget(InputError):
@@ -143,11 +148,14 @@ class Wallet:
 
 
 class Allowance:
-    """One journal's share of a wallet, while that wallet is held."""
+    """One journal's share of a wallet, while that wallet is held. `ceiling` limits that journal alone."""
 
-    def __init__(self, wallet: Wallet, journal: Journal) -> None:
+    def __init__(self, wallet: Wallet, journal: Journal, ceiling: Cost | None = None) -> None:
         self._budget = wallet.budget
         self._journal = journal
+        # Only a budget that was chosen after a stop at the ceiling is consent to pass it.
+        lifted = any(budget != dict(wallet.budget) for budget in journal.notes("budget at the ceiling"))
+        self._ceiling = None if lifted else ceiling
         self._elsewhere = wallet.committed(but=journal.path) if wallet.budget.is_set else Cost()
         self._watched = [wallet]
         if wallet.folder and journal.path:  # one fit or cell can be cancelled by itself
@@ -156,29 +164,57 @@ class Allowance:
     @property
     def committed(self) -> Cost:
         """All that is spent or reserved."""
-        return self._elsewhere + self._journal.spent() + self._journal.ledger.reserved()
+        return self._elsewhere + _booked(self._journal)
 
     def covers(self, wanted: Cost) -> bool:
-        """Whether the budget holds `wanted` on top of what is committed."""
-        return not self._budget.is_set or not self._budget.exceeded_by(self.committed + wanted)
+        """Whether the budget and the ceiling hold `wanted` on top of what is committed."""
+        return not self._over_budget(wanted) and not self._over_ceiling(wanted)
 
     def require(self, wanted: Cost, key: str) -> None:
-        """Stop before the measurement `key` unless the budget covers `wanted`."""
-        if not self.covers(wanted):
+        """Stop before the measurement `key` unless `wanted` is covered."""
+        if over := self._over_budget(wanted):
             raise RunStopped(
                 "budget",
-                f"Stopped before {key}: with it, {self._budget.exceeded_by(self.committed + wanted)}. "
-                "To go on from here, resume with a higher budget, as in "
-                f"{Argument('hwqnn.resume(folder, budget=…)', 'hwqnn resume RUN --set budget.FIELD=VALUE')}.",
+                f"Stopped before {key}: with it, {over}. "
+                f"To go on from here, resume with a higher budget, as in {_RESUME}.",
+            )
+        if self._over_ceiling(wanted):
+            self._journal.note("budget at the ceiling", dict(self._budget))
+            raise RunStopped(
+                "budget",
+                f"Stopped before {key}: with it, the run could pass its cost_at_most of {self._ceiling}. "
+                f"To go on from here, resume with a new budget, which is then the only limit: {_RESUME}.",
             )
 
     def seconds_left(self, prices: Prices) -> float | None:
-        """The device time that can still be bought, or None if the budget does not bound time."""
-        return self._budget.seconds_left(self.committed, prices)
+        """The device time that can still be bought, or None if nothing bounds time."""
+        left = self._budget.seconds_left(self.committed, prices)
+        if self._ceiling is None:
+            return left
+        below_ceiling = self._ceiling.qpu_seconds - _booked(self._journal).qpu_seconds
+        return below_ceiling if left is None else min(left, below_ceiling)
 
     def check_not_cancelled(self) -> None:
         for wallet in self._watched:
             wallet.check_not_cancelled()
+
+    def _over_budget(self, wanted: Cost) -> str | None:
+        return self._budget.exceeded_by(self.committed + wanted) if self._budget.is_set else None
+
+    def _over_ceiling(self, wanted: Cost) -> bool:
+        return self._ceiling is not None and passed(self._ceiling, _booked(self._journal) + wanted)
+
+
+def passed(ceiling: Cost, cost: Cost) -> bool:
+    """Whether any part of `cost` is above the ceiling's."""
+    return any(
+        used > most * (1 + ROUNDING) for used, most in zip(astuple(cost), astuple(ceiling), strict=True)
+    )
+
+
+def larger(one: Cost, other: Cost) -> Cost:
+    """Part by part."""
+    return Cost(*map(max, astuple(one), astuple(other)))
 
 
 def cancelled(folder: Path) -> RunStopped:
@@ -189,10 +225,14 @@ def cancelled(folder: Path) -> RunStopped:
     )
 
 
+def _booked(journal: Journal) -> Cost:
+    return journal.spent() + journal.ledger.reserved()
+
+
 def _committed(journal: Path) -> Cost:
     """What is spent or reserved or, until a run ends, its whole price: a resume may spend that."""
     with Journal(journal, writable=False) as reader:
-        cost = reader.spent() + reader.ledger.reserved()
+        cost = _booked(reader)
     if not journal.with_name(JOB).exists() or journal.with_name(RESULT).exists():
         return cost
     prediction = journal.with_name(PREDICTION)
@@ -200,4 +240,4 @@ def _committed(journal: Path) -> Cost:
         price = TypeAdapter(Cost).validate_python(read_document(prediction).get("cost"))
     except ValidationError:
         raise damaged(prediction, "it has no price") from None
-    return Cost(*map(max, astuple(cost), astuple(price)))
+    return larger(cost, price)

@@ -12,6 +12,7 @@ from hwqnn.job.job import Job, JobSource
 from hwqnn.model.model import Model
 from hwqnn.prediction.baselines import baselines
 from hwqnn.prediction.bounds import affordable_stability, job_bounds
+from hwqnn.prediction.ceiling import cost_at_most
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import ensemble_size, forecast, simulate
 from hwqnn.prediction.gap import expected_gap
@@ -71,6 +72,7 @@ class Prediction(Summarized, PredictionRecord):
             forecast=expected,
             baselines=baselines(experiment) if len(experiment.data.test) else None,
             cost=cost,
+            cost_at_most=cost_at_most(experiment),
             cost_parts=experiment.price_parts,
             wall_clock_seconds=seconds,
             settings=_sizes(experiment),
@@ -189,7 +191,7 @@ def _notes(experiment: Experiment, expected: Forecast | None) -> list[str]:
     if experiment.schedule.gradient == "twin":
         notes.append(
             "Gradients come from the learned twin, and the device measures only outputs. If the twin misses "
-            "those, the run goes on by parameter shift, above this price but within its budget."
+            "those, the run goes on by parameter shift, above its price but within the most that it may cost."
         )
     noise = experiment.device.noise
     if noise.belief and not noise.is_learned and experiment.device.calibration.provider != "ibm":

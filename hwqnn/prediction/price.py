@@ -4,14 +4,18 @@ from collections import defaultdict
 from dataclasses import astuple, replace
 from functools import lru_cache
 
-from hwqnn.backends.cost import Tariff
-from hwqnn.backends.protocol import Cost
+from hwqnn.backends.cost import UNBOUNDED_HEADROOM, Tariff, billed, rounded_up
+from hwqnn.backends.protocol import CloudSpec, Cost
+from hwqnn.devices.device import Device
 from hwqnn.placement.placement import Placement
+from hwqnn.prediction.waiting import TURNAROUND_SECONDS
 from hwqnn.training.evaluators import table_rows
 from hwqnn.training.loop import Trainer
 from hwqnn.training.schedule import Schedule, effort
 
 _WAIT_WORTH = 0.25  # of a round's price
+_THINKING_SECONDS = 10.0  # allowed to this machine between a result and the next submission
+_SESSION_IDLE_SECONDS = 60.0  # until IBM ends a session that a crash, or one long fit, leaves idle
 
 
 def measurement_cost(
@@ -47,6 +51,25 @@ def quote(placement: Placement, trainer: Trainer, folds: tuple[int, ...], probe_
         ).items():
             parts[purpose] += cost
     return {purpose: parts[purpose] for purpose in rounds.rows if purpose in parts}
+
+
+def most_billed(device: Device, cloud: CloudSpec, price: Cost, queued: int) -> Cost:
+    """What work at `price` may be billed where time is uncertain, if it waits for results `queued` times."""
+    profile = device.profile
+    if not device.is_cloud or not price.submissions:
+        return price
+    seconds = price.qpu_seconds
+    if profile.timing.unbounded:
+        seconds *= UNBOUNDED_HEADROOM
+    if profile.limits.time_limit:  # a short job may run into one more whole second
+        seconds += max(profile.timing.margin * seconds, price.submissions) + 1
+        if cloud.mode == "session":  # which is billed by the clock
+            rate = profile.limits.submissions_per_minute
+            throttled = 60 * price.submissions / rate if rate else 0.0
+            seconds += max(queued * (TURNAROUND_SECONDS + _THINKING_SECONDS), throttled)
+            seconds += _SESSION_IDLE_SECONDS
+        seconds = rounded_up(seconds)
+    return billed(replace(price, qpu_seconds=seconds), profile.prices)
 
 
 def with_shared_rounds(

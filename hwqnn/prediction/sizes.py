@@ -18,7 +18,7 @@ those where that saves a fifth of the steps' price.
 Adam and SGD take 60 steps of 16 rows (15 steps after `start: twin`). Their shots minimize variance × price,
 with shot noise no larger than the batch's own.
 
-The total of shots is fixed, so the quoted price is firm. During the run, a step gets between half and twice
+The total of shots is fixed, so varying them leaves the price as quoted. A step gets between half and twice
 the mean, by the variance measured on the device. IBM bills whole seconds, so there every step gets the same
 shots: as many as fill its last second.
 """

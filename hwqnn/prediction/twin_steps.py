@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hwqnn.arrays import Floats
-from hwqnn.backends.cost import margin
 from hwqnn.backends.protocol import Cost
 from hwqnn.data.dataset import Dataset
 from hwqnn.errors import InputError
 from hwqnn.job.job import Job
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction import automatic
-from hwqnn.prediction.price import measurement_cost, quote
+from hwqnn.prediction.price import measurement_cost, most_billed, quote, waits
 from hwqnn.prediction.sizes import sized
 from hwqnn.records.record import Record
 from hwqnn.training.evaluators import table_rows
@@ -93,13 +92,14 @@ def fallback_schedule(
     weights: Floats,
     affords: Callable[[Cost], bool],
 ) -> Schedule | None:
-    """Parameter shift after `done` steps, for as many of its usual steps as the budget `affords`."""
+    """Parameter shift after `done` steps, for as many of its usual steps as the run `affords`."""
     # A few gentle steps suit trained weights, and would leave random ones untrained.
     start = job.training.start if job.model.weights is None else "twin"
     changes = {"gradient": "parameter-shift", "steps": "auto", "start": start}
     training = job.training.model_copy(update=changes)
     usual = replace(automatic.base_schedule(training, placement, data), ridges=replaced.ridges)
     usual = sized(job, training, placement, data, usual, lambda: weights)
+    folds = folds_of(job.execution.mitigation)
     for steps in range(usual.steps, 0, -1):
         schedule = replace(
             usual,
@@ -110,7 +110,7 @@ def fallback_schedule(
             checks={},
         )
         trainer = Trainer(placement.best.model, data, schedule, job.seed)
-        price = sum(quote(placement, trainer, folds_of(job.execution.mitigation), 0).values(), Cost())
-        if affords(price + margin(placement.best.device, price)):
+        price = sum(quote(placement, trainer, folds, 0).values(), Cost())
+        if affords(most_billed(placement.best.device, job.cloud, price, waits(schedule, folds))):
             return schedule
     return None

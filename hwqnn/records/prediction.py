@@ -149,6 +149,7 @@ class PredictionRecord(Record):
     forecast: Forecast | None
     baselines: Baselines | None = None  # None without test rows
     cost: Cost
+    cost_at_most: Cost | None = None  # the run is held to it; None if it was stored without one
     cost_parts: dict[str, Cost]
     wall_clock_seconds: float  # on the real device, with a queue wait for each measurement
     settings: Sizes

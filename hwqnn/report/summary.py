@@ -18,6 +18,7 @@ _Line = tuple[str, str]
 def prediction_summary(prediction: PredictionRecord) -> str:
     cost = [
         ("Cost" if prediction.billed else "Would cost", _cost(prediction.cost)),
+        *_ceiling(prediction),
         (
             "Wall clock",
             f"about {duration(prediction.wall_clock_seconds)} on the real device, with queues",
@@ -46,6 +47,7 @@ def run_summary(run: RunRecord) -> str:
         lines.append(("Test scores", str(run.observed.metrics)))
     if has_price(run):
         lines.append(("Spent" if run.billed else "Would have cost", _cost(run.spent)))
+        lines += _ceiling(run)
     if run.report:
         lines.append(("Report", run.report))
     findings = [f"  {finding}" for finding in (*run.comparison.findings, *run.events, *run.notes)]
@@ -129,6 +131,11 @@ def _forecast(prediction: PredictionRecord) -> Iterator[_Line]:
                 label,
                 f"{mid} forecast ({forecast.band_name} {low} to {high}; {worse} with errors doubled)",
             )
+
+
+def _ceiling(prediction: PredictionRecord) -> Iterator[_Line]:
+    if prediction.cost_at_most:
+        yield "At most", _cost(prediction.cost_at_most)
 
 
 def _cost(cost: Cost) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import is_cloud
 from hwqnn.devices.snapshot import device_document
 from hwqnn.errors import Argument, InputError, RunStopped
@@ -17,6 +18,7 @@ from hwqnn.execution.wallet import Wallet, cancelled
 from hwqnn.job.identity import default_folder
 from hwqnn.job.job import Job, JobSource
 from hwqnn.model.model import Model
+from hwqnn.prediction.ceiling import cost_at_most
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.prediction import Prediction
 from hwqnn.records.folder import RunFolder, claimed
@@ -146,7 +148,8 @@ def run_experiment(
             place.journal(writable=True).close()
             place.save_job(StoredJob(job=job.document(), identity=experiment.identity, wallet_depth=depth))
             would = "It will cost" if prediction.billed else "On the real device it would cost"
-            price = f" {would} {prediction.cost}." if has_price(prediction) else ""
+            quoted = f" {would} {prediction.cost}, and at most {prediction.cost_at_most}."
+            price = quoted if has_price(prediction) else ""
             if prediction.warning:
                 log.warning("%s", prediction.warning)
             log.info("Stored the prediction in %s.%s", place.path, price)
@@ -161,7 +164,8 @@ def fit(experiment: Experiment, folder: Path | None) -> Run:
         experiment.approve(wallet)
         experiment.check_backend()
         journal = Journal()
-        _train(DeviceTraining(experiment, journal), journal, wallet, False, lambda _: None)
+        training = DeviceTraining(experiment, journal)
+        _train(training, journal, wallet, cost_at_most(experiment), False, lambda _: None)
         return Run(journal, experiment)
     with claimed(folder, ours=RunFolder.OURS, wait=None):
         return run_experiment(experiment, place_for(experiment, folder), folder)
@@ -259,7 +263,7 @@ def _finish(place: RunFolder, experiment: Experiment, detach: bool, on_step: OnS
 
         journal.note_start()
         try:
-            _train(training, journal, place.wallet(), detach, after)
+            _train(training, journal, place.wallet(), prediction.cost_at_most, detach, after)
         except RunStopped as stop:
             with suppress(RunStopped):  # a full disk
                 journal.note_stop(stop.state, str(_kept(stop, place)))
@@ -276,6 +280,7 @@ def _train(
     training: DeviceTraining,
     journal: Journal,
     wallet: Wallet,
+    ceiling: Cost | None,
     detach: bool,
     after: Callable[[Step | None], None],
 ) -> None:
@@ -283,7 +288,13 @@ def _train(
     experiment = training.experiment
     attempts = experiment.job.cloud.attempts
     executor = Executor(
-        journal, experiment.device, experiment.backend, wallet, detach=detach, attempts=attempts
+        journal,
+        experiment.device,
+        experiment.backend,
+        wallet,
+        ceiling=ceiling,
+        detach=detach,
+        attempts=attempts,
     )
     note_software(journal)
     with executor, progress("Training") as advance:

@@ -8,13 +8,16 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveInt
 
 from hwqnn.arrays import Floats
 from hwqnn.backends.protocol import Cost, Counts, Work
 from hwqnn.errors import RunStopped
 from hwqnn.execution.journal.journal import Journal, Step
+from hwqnn.prediction.ceiling import rest_at_most, thinned
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.twin_steps import Fallback, fallback_schedule
+from hwqnn.records.record import Record
 from hwqnn.runs import learning
 from hwqnn.runs.audit import audit_step
 from hwqnn.runs.knowledge import Knowledge
@@ -29,6 +32,17 @@ log = logging.getLogger("hwqnn")
 Measure = Callable[[str, Work], Counts]
 
 
+class SmallerBatch(Record):
+    """After step `step`, the copies that a probe kept could not afford the whole batch."""
+
+    step: int
+    batch: PositiveInt
+
+    @property
+    def explanation(self) -> str:
+        return f"To pay for the dropped copies, the batch is {self.batch} rows from step {self.step + 1}."
+
+
 class DeviceTraining:
     """Each step, evaluation and probe ends with one atomic write, so a crash loses none that finished."""
 
@@ -40,9 +54,12 @@ class DeviceTraining:
         self.state = self.trainer.start(experiment.start[None])
         self.answers: Floats | None = None  # on the test rows, at the last evaluation
         self.fallback: Fallback | None = None
+        self.smaller_batch: SmallerBatch | None = None
         self._last: Step | None = None
         if saved := journal.last_state():
             self._restore(saved)
+        if noted := journal.notes("smaller batch"):
+            self._shrink(SmallerBatch.checked(noted[-1], journal.path))
         if noted := journal.notes("fallback"):
             self._fall_back(Fallback.checked(noted[-1], journal.path))
 
@@ -55,16 +72,16 @@ class DeviceTraining:
     ) -> Iterator[Step | None]:
         """Train to the end. Yields None once any first probe is in, and then each step's whole record.
 
-        `affords` says whether the budget still holds a cost.
+        `affords` says whether the budget and the run's ceiling still hold a cost.
         """
-        self._probe_if_due(measure)
+        self._probe_if_due(measure, affords)
         yield None
         while not self.finished:
             advance = next(self.trainer.advances(self.state, partial(self._meter, measure)))
             step = self._record(advance, affords)
             if self.state.scored:
                 yield step
-            self._probe_if_due(measure)
+            self._probe_if_due(measure, affords)
 
     def _restore(self, saved: dict[str, np.ndarray]) -> None:
         saved.setdefault("scored", np.array(True))  # format version 1 saved a step only with its scores
@@ -77,18 +94,18 @@ class DeviceTraining:
         if not self.state.scored:
             self._last = self._journal.steps()[-1]
 
-    def _probe_if_due(self, measure: Measure) -> None:
+    def _probe_if_due(self, measure: Measure, affords: Callable[[Cost], bool]) -> None:
         """A probe that rides in a round is read once the round is used up, since it may change the next."""
         schedule, state = self.trainer.schedule, self.state
         done = {probe.step for probe in self.known.probes}
         for step in sorted(schedule.probes.keys() - done):
             if step and step in schedule.shared:
                 if (state.step > step or self.finished) and self._journal.is_complete(round_key(step)):
-                    self._probe(measure, step, rode=True)
+                    self._probe(measure, affords, step, rode=True)
             elif step == state.step and (state.scored or not step):
-                self._probe(measure, step, rode=False)
+                self._probe(measure, affords, step, rode=False)
 
-    def _probe(self, measure: Measure, step: int, rode: bool) -> None:
+    def _probe(self, measure: Measure, affords: Callable[[Cost], bool], step: int, rode: bool) -> None:
         """Stops the run if the signal is gone. A resumed run then probes afresh."""
         experiment, schedule = self.experiment, self.trainer.schedule
         failures = self._journal.notes("failed probe")
@@ -113,14 +130,34 @@ class DeviceTraining:
                 f"so the signal is gone and the run stopped after step {self.state.step}. Resume to probe "
                 "again, or start a run with fewer layers or on another device.",
             )
+        smaller = None
         if dropped := len(work.copies) - len(probe.kept):
-            log.warning(
-                "The probe dropped %d of %d copies as too noisy, so the run may cost more than its quote. "
-                "The budget still holds.",
-                dropped,
-                len(work.copies),
-            )
-        self.known.add_probe(key, probe, fit, correcting=not self.finished)
+            log.warning("The probe dropped %d of %d copies as too noisy.", dropped, len(work.copies))
+            smaller = self._after_drop(probe.kept, affords)
+        with self._journal.store.transaction():
+            self.known.add_probe(key, probe, fit, correcting=not self.finished)
+            if smaller:
+                self._journal.note("smaller batch", smaller.document())
+        if smaller:
+            log.warning("%s", smaller.explanation)
+            self._shrink(smaller)
+
+    def _after_drop(self, kept: list[int], affords: Callable[[Cost], bool]) -> SmallerBatch | None:
+        """Fewer copies need more rows for the same batch. It stays only if the run can pay for them."""
+        experiment, schedule, done = self.experiment, self.trainer.schedule, self.state.step
+        placement = experiment.placement
+        batch = thinned(experiment.schedule, len(placement.copies), len(kept)).batch
+        if self.finished or done == schedule.steps or batch >= schedule.batch:
+            return None
+        if affords(rest_at_most(experiment, placement.only(kept), schedule, done)):
+            return None
+        return SmallerBatch(step=done, batch=batch)
+
+    def _shrink(self, smaller: SmallerBatch) -> None:
+        experiment = self.experiment
+        self.smaller_batch = smaller
+        schedule = replace(self.trainer.schedule, batch=smaller.batch)
+        self.trainer = Trainer(experiment.model, experiment.data, schedule, experiment.job.seed)
 
     def _meter(self, measure: Measure) -> Meter:
         experiment = self.experiment

@@ -17,6 +17,7 @@ from hwqnn.execution.journal.ledger import KILLED, Submission
 
 # A time limit of this many times the expected time is ample. With less to share, fewer jobs go at once.
 AMPLE = 2
+SPARE_SECONDS = 3  # on top of that, since most of a short job's time is a fixed cost that varies
 
 
 class Backlog:
@@ -98,7 +99,7 @@ class Backlog:
         return (
             f"The time limit stopped job {', '.join(str(submission.job_id) for submission in killed)}, "
             f"which took longer than estimated and gave no result: {lost} is billed and lost. "
-            "A higher budget gives longer limits."
+            "The next try gets all the time that is left."
         )
 
     def least(self, intent: Submission) -> Cost:
@@ -124,8 +125,10 @@ class Backlog:
             return list(intents)
         ample = np.array([self._ample(intent) for intent in intents])
         ample = ample[np.cumsum(ample) <= left]
-        if self.profile.limits.time_limit and len(ample):  # a limit costs nothing until it is reached
-            ample = np.floor(ample * left / ample.sum())
+        if self.profile.limits.time_limit and len(ample):
+            shares = np.floor(ample * left / ample.sum())
+            # What a job reserves, no other work can use. But one that was cut off may need any time at all.
+            ample = shares if self._killed() else np.minimum(shares, ample + SPARE_SECONDS)
         return [self._reserving(intent, seconds) for intent, seconds in zip(intents, ample, strict=False)]
 
     def alone(self, intent: Submission, left: float) -> Submission:

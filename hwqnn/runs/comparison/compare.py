@@ -69,6 +69,7 @@ def compare(
         gradient=audit.gradient_check(sums),
         mitigation=audit.mitigation_effect(sums, experiment.job.execution.mitigation),
     )
+    changes = (training.smaller_batch, training.fallback)
     record = RunRecord(
         **dict(prediction.changed(bounds=prediction.bounds | certified_bounds(experiment, steps))),
         spent=journal.spent(),
@@ -78,7 +79,7 @@ def compare(
         steps_done=training.state.step,
         probes=probes,
         probe_forecast=probe_forecast,
-        events=_events(journal) + ([training.fallback.explanation] if training.fallback else []),
+        events=_events(journal) + [change.explanation for change in changes if change],
         submissions=journal.ledger.job_ids(),
         provenance=Provenance.of(journal),
     )

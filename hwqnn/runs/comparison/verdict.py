@@ -12,6 +12,7 @@ The verdict answers two questions, and a run is `as_predicted` when both answers
 from collections.abc import Iterator
 
 from hwqnn.display import dollars
+from hwqnn.execution.wallet import passed
 from hwqnn.records.result import RunRecord
 
 _VAGUE_SCALE = 1.0  # an interval wider than this settles little
@@ -106,5 +107,7 @@ def _course(run: RunRecord, steps: int) -> Iterator[str]:
         yield f"The probe dropped {dropped} of the {len(run.patches)} copies as too noisy."
     if run.spent.usd > _NOTABLE_EXCESS * run.cost.usd > 0:
         yield f"The price came to {dollars(run.spent.usd)}, above the quote of {dollars(run.cost.usd)}."
+    if run.cost_at_most and passed(run.cost_at_most, run.spent):
+        yield f"The run passed its ceiling of {run.cost_at_most}, which only a new budget allows."
     if run.steps_done < steps:
         yield f"The validation loss stopped falling, so training ended after step {run.steps_done}."
