@@ -131,7 +131,7 @@ class Samples:
             if shared:
                 notes.append(f"{shared:,} group(s) have rows in both files, which flatters the test score.")
         cautions: list[str] = []
-        parts = self._without_false_rows(parts, cautions)
+        parts = self.without_false_rows(parts, cautions)
         training, used = self.table.take(parts[0]), self.table.take(np.concatenate(parts))
         columns = self._columns(training, inputs, notes, cautions)
         labels = self.labels.fit(parts[0])
@@ -195,7 +195,7 @@ class Samples:
         found = misleading_columns(table, self.names, labels)
         return {name: reason for name, reason in found.items() if name not in self._kept}
 
-    def _without_false_rows(self, parts: Parts, notes: list[str]) -> Parts:
+    def without_false_rows(self, parts: Parts, notes: list[str]) -> Parts:
         """Leave out totals that came from Python, and the rows whose regression target is wild."""
         if not self._is_screened:
             return parts

@@ -92,7 +92,7 @@ def read_fields(name_or_path: str | Path) -> dict[str, Any]:
     for *sections, key in FILE_FIELDS:
         section = fields.get(sections[0]) if sections else fields
         if isinstance(section, dict) and isinstance(name := section.get(key), str):
-            section[key] = _beside(path, name)
+            section[key] = _beside(path, name, always=key == "weights")
     return fields
 
 
@@ -150,10 +150,10 @@ def job_path(name_or_path: str | Path) -> Path:
     raise InputError(f"There is no job file or packaged job {str(name_or_path)!r}.{hint}")
 
 
-def _beside(job: Path, name: str) -> str:
-    """Only a name with a suffix or a folder can be a file: `iris` stays the built-in set."""
+def _beside(job: Path, name: str, always: bool) -> str:
+    """Unless `always`, only a name with a suffix or a folder is a path: `iris` stays the built-in set."""
     path = job.parent / os.path.expanduser(name)  # noqa: PTH111
-    return str(path.resolve()) if ("." in name or "/" in name) and os.path.exists(path) else name  # noqa: PTH110
+    return str(path.resolve()) if (always or "." in name or "/" in name) and os.path.exists(path) else name  # noqa: PTH110
 
 
 def _parse(text: str, source: str) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeAlias
 
 import yaml
 from pydantic import Field, PrivateAttr, field_validator, model_validator
@@ -24,6 +24,9 @@ from hwqnn.model.spec import ModelSpec
 from hwqnn.spec import Spec
 from hwqnn.storage import digest, packaged
 from hwqnn.training.spec import ExecutionSpec, ForecastSpec, TrainingSpec
+
+if TYPE_CHECKING:
+    from hwqnn.model.model import Model
 
 DeviceSource: TypeAlias = str | PathLike[str] | Device | BackendV2
 
@@ -107,6 +110,19 @@ class Job(Summarized, Spec):
         job = Job.parse(changed_fields(self.model_dump(exclude_unset=True), dotted))
         job._source = self._source
         return job
+
+    def starting_from(self, model: "Model | None") -> "Job":
+        """With a model's own `start` for its `model.weights`, unless it sets those itself."""
+        if model is None or model.start is None or self.model.weights is not None:
+            return self
+        if self.model.head != "linear":
+            return self.with_({"model.weights": model.start})
+        if self.training.steps == 0:
+            raise InputError(
+                "The model's own weights have none for head: linear, so steps=0 cannot score them. Leave out "
+                "the head, train it, or give every weight in model.weights."
+            )
+        return self
 
     @property
     def trains_start(self) -> bool:

@@ -9,7 +9,7 @@ W can fit noise, so it has a penalty, which `start: twin` chooses on held-out ro
 then W row by row, then the head.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -89,6 +89,10 @@ class AngleMap:
         self.uses_weight, self.uses_input = uses[:, : self._weights], uses[:, self._weights :]
 
     @property
+    def is_affine(self) -> bool:
+        return not self._curved
+
+    @property
     def trainable_slots(self) -> Ints:
         return np.flatnonzero(self.uses_weight.any(axis=1))
 
@@ -103,11 +107,17 @@ class AngleMap:
         sizes = np.abs(self._by_input.dense)
         return bool((self.uses_input.sum(axis=0) <= uploads).all() and np.allclose(sizes, self.uses_input))
 
-    def __call__(self, weights: Floats, rows: Floats) -> Floats:
+    def __call__(self, weights: Floats, rows: Floats, unchecked: Container[int] = ()) -> Floats:
+        """An angle outside its formula's domain is refused or, in an `unchecked` slot, is not finite."""
         from_weights = self._by_weight.forward(weights) + self._constant
         angles = from_weights[..., None, :] + self._by_input.forward(rows)
         for curved in self._curved:
-            angles[..., curved.slot] = _finite(curved, curved.value, self._arguments(curved, weights, rows))
+            arguments = self._arguments(curved, weights, rows)
+            if curved.slot in unchecked:
+                with np.errstate(all="ignore"):
+                    angles[..., curved.slot] = curved.value(*arguments)
+            else:
+                angles[..., curved.slot] = _finite(curved, curved.value, arguments)
         return angles
 
     def to_weights(self, slopes: Floats, weights: Floats, rows: Floats, power: int = 1) -> Floats:

@@ -76,6 +76,22 @@ def count_inputs(path: str, inputs: str | Sequence[str]) -> int:
     return len(_named_inputs(list(read_circuit(Path(path).expanduser()).parameters), inputs))
 
 
+def qiskit_order(path: str, model: Model) -> list[str]:
+    """The names of the weights of the model in `path`, as the circuit that was saved there listed them."""
+    if Path(path).suffix.lower() == ".qpy":
+        weights = set(model.weight_parameters)
+        return [parameter.name for parameter in model.circuit.parameters if parameter in weights]
+    return sorted((parameter.name for parameter in model.weight_parameters), key=_before_export)
+
+
+def _before_export(name: str) -> tuple[str, list[int]]:
+    """Qiskit sorts names as text, and a vector's elements by index. It exports w[10] as _w_10_."""
+    element = re.fullmatch(r"_(.+)_(\d+)_", name) or re.fullmatch(r"(.+?)((?:\[\d+\])+)", name)
+    if element is None:
+        return name, []
+    return element[1], [int(index) for index in re.findall(r"\d+", element[2])]
+
+
 def read_circuit(path: Path) -> QuantumCircuit:
     try:
         if path.stat().st_size > MAX_BYTES:

@@ -46,8 +46,8 @@ _FIRST_MIXING, _FIRST_HEAD = 0.3, 0.3  # standard deviations of random weights
 class Model(Summarized):
     """A quantum neural network. Its outputs are P(1) on each read-out qubit, or its observables.
 
-    Build one with `reuploading`, `from_circuit` or `from_qnode`. It holds no values: weights and rows are
-    arguments of whatever evaluates it.
+    Build one with `reuploading`, `from_circuit` or `from_qnode`. Weights and rows are arguments of
+    whatever evaluates it.
 
     Attributes:
         circuit: The unitary circuit, with its parameters unbound.
@@ -62,6 +62,7 @@ class Model(Summarized):
             and runs at θ + x·W/√F. The matrix W follows θ in a weight vector, a row for each feature.
         head: What turns the outputs into class probabilities or values. Its weights come last.
         observables: On the read-out qubits. If given, each has an output in place of a qubit's P(1).
+        start: The weights that a run starts from, unless its job sets `model.weights`.
 
     Example:
         >>> model = Model.reuploading(qubits=2, layers=3, features=2)
@@ -82,6 +83,7 @@ class Model(Summarized):
     mixed_features: int = 0
     head: Head = NoHead()  # noqa: RUF009 (it is immutable)
     observables: Readout | None = None
+    start: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         named = [*self.input_parameters, *self.weight_parameters]
@@ -211,17 +213,17 @@ class Model(Summarized):
         Args:
             qnode: Takes one row of features, and arrays of weights.
             features: The length of a row.
-            weights: The array for its other argument, or one for each by name. Only their shapes count.
-                The model's weight vector is each of them flattened, in this order.
+            weights: The array for its other argument, or one for each by name. The model's weight vector
+                is each of them flattened, in this order, and it keeps their values as its `start`.
             inputs: The argument that takes the row, unless it is called inputs, x, features or data.
             observables: In place of those that the QNode returns, as for `from_circuit`.
         """
         from hwqnn.model.qnode import trace
 
-        circuit, row, turns, returned = trace(qnode, features, weights, inputs)
-        return cls.from_circuit(
-            circuit, row, turns, observables=returned if observables is None else observables
-        )
+        traced = trace(qnode, features, weights, inputs)
+        observables = traced.observables if observables is None else observables
+        model = cls.from_circuit(traced.circuit, traced.inputs, traced.weights, observables=observables)
+        return replace(model, start=tuple(model.checked_weights(traced.start).tolist()) or None)
 
     @classmethod
     def reuploading(

@@ -5,12 +5,13 @@ The QNode's own device is never used, since it may be one that bills.
 The QNode takes one row, in an argument called `inputs`, `x`, `features` or `data`, or named by `inputs=`.
 With several arrays of weights, pass a mapping from argument to array. It must return `qml.expval` of one or
 more observables. Inputs and weights may enter any gate's angles through arithmetic and NumPy's functions,
-which rules out `AmplitudeEmbedding` and `BasisEmbedding`. Its transforms are not run. Up to 14 wires, the
-circuit that was read is checked against `default.qubit`.
+which rules out `AmplitudeEmbedding` and `BasisEmbedding`. A branch on an input or a weight is refused. Up to
+14 wires, the circuit that was read is checked against `default.qubit`, and a transform that changes the
+outputs is refused. Past that, every transform is.
 """
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from math import prod
 from typing import Any, NamedTuple
 
@@ -20,12 +21,15 @@ from qiskit.circuit import ParameterExpression, ParameterVector
 from qiskit.circuit.library import UnitaryGate
 from qiskit.quantum_info import SparsePauliOp, Statevector
 
+from hwqnn.arrays import Floats
 from hwqnn.errors import InputError, optional_import
 from hwqnn.model.layers import check_size
 from hwqnn.model.qasm_gates import KNOWN, Steps, controlled
+from hwqnn.model.unknown import Unknown, Watch
 
 _INPUT_NAMES = ("inputs", "x", "X", "features", "data")
 _MAX_CHECKED_QUBITS = 14
+_CHECKED_SCALES = (1.0, 0.1, -1.0, 10.0, 1000.0)  # tried in turn, for values inside every angle's domain
 _GATES = {
     "RX": "rx",
     "RY": "ry",
@@ -49,6 +53,7 @@ class Traced(NamedTuple):
     inputs: ParameterVector
     weights: ParameterVector
     observables: list[SparsePauliOp]
+    start: Floats  # the values that were given for the weights
 
 
 def trace(qnode: Any, features: int, weights: Any, inputs: str | None) -> Traced:
@@ -56,7 +61,8 @@ def trace(qnode: Any, features: int, weights: Any, inputs: str | None) -> Traced
     qml = optional_import("pennylane", "pennylane", "Reading a QNode")
     if not isinstance(qnode, qml.QNode):
         raise InputError(f"qnode is a {type(qnode).__name__}; expected a PennyLane QNode.")
-    row_name, shapes = _arguments(qnode, weights, inputs)
+    row_name, arrays = _arguments(qnode, weights, inputs)
+    shapes = {name: tuple(np.shape(array)) for name, array in arrays.items()}
     sizes = [prod(shape) for shape in shapes.values()]
     check_size(parameters=features + sum(sizes))
     row = ParameterVector("x", features)
@@ -68,7 +74,9 @@ def trace(qnode: Any, features: int, weights: Any, inputs: str | None) -> Traced
         return qml.tape.make_qscript(qnode.func)(**{row_name: first}, **named)
 
     try:
-        tape = tape_at(np.array([*row, *turns], dtype=object))
+        watch = Watch()
+        tape = tape_at(np.array([Unknown(parameter, watch) for parameter in [*row, *turns]], dtype=object))
+        watch.active = False
         place = _places(qnode.device.wires or tape.wires)
         circuit = QuantumCircuit(1 + max(place.values()))
         for operation in tape.operations:
@@ -77,6 +85,7 @@ def trace(qnode: Any, features: int, weights: Any, inputs: str | None) -> Traced
                     circuit.append(gate, wires)
             check_size(gates=len(circuit.data))
         observables = [_observable(qml, measurement, place) for measurement in tape.measurements]
+        start = np.array([value for array in arrays.values() for value in _numbers(qml, array)])
     except InputError:
         raise
     except Exception as error:  # the function is the user's, and can fail in any way
@@ -85,15 +94,18 @@ def trace(qnode: Any, features: int, weights: Any, inputs: str | None) -> Traced
             "only gates' angles, through arithmetic and NumPy's sin, cos, tan, their inverses, exp and log. "
             "To embed amplitudes or bits, use model.encoding."
         ) from error
-    traced = Traced(circuit, row, turns, observables)
-    if circuit.num_qubits <= _MAX_CHECKED_QUBITS:
-        values = np.random.default_rng(0).uniform(0.1, 0.9, features + sum(sizes))
-        _check(qml, traced, tape_at(values), values)
+    traced = Traced(circuit, row, turns, observables, start)
+    _check(qml, qnode, traced, tape_at)
     return traced
 
 
-def _arguments(qnode: Any, weights: Any, inputs: str | None) -> tuple[str, dict[str, tuple[int, ...]]]:
-    """The name of the argument that takes a row, and the shape of each that takes weights."""
+def _numbers(qml: Any, array: Any) -> Floats:
+    """From any of PennyLane's interfaces, also where the array tracks its gradient."""
+    return np.asarray(qml.math.toarray(array), dtype=np.float64).ravel()
+
+
+def _arguments(qnode: Any, weights: Any, inputs: str | None) -> tuple[str, Mapping[str, Any]]:
+    """The name of the argument that takes a row, and the array for each that takes weights."""
     parameters = inspect.signature(qnode.func).parameters
     row_name = inputs or next((name for name in _INPUT_NAMES if name in parameters), None)
     if row_name not in parameters:
@@ -108,7 +120,7 @@ def _arguments(qnode: Any, weights: Any, inputs: str | None) -> tuple[str, dict[
         weights = {needed[0]: weights}
     if unknown := set(weights) - set(others):
         raise InputError(f"weights names {min(unknown)!r}; the QNode's other arguments are {others}.")
-    return str(row_name), {name: tuple(np.shape(array)) for name, array in weights.items()}
+    return str(row_name), weights
 
 
 def _places(wires: Any) -> dict[Any, int]:
@@ -139,8 +151,8 @@ def _steps(qml: Any, operation: Any, place: dict[Any, int]) -> Steps:
 
 
 def _angle(value: Any) -> float | ParameterExpression:
-    item = value if isinstance(value, ParameterExpression) else np.asarray(value).item()
-    return item if isinstance(item, ParameterExpression) else float(item)
+    item = np.asarray(value).item()
+    return item.expression if isinstance(item, Unknown) else float(item)
 
 
 def _observable(qml: Any, measurement: Any, place: dict[Any, int]) -> SparsePauliOp:
@@ -156,11 +168,46 @@ def _observable(qml: Any, measurement: Any, place: dict[Any, int]) -> SparsePaul
     return SparsePauliOp.from_sparse_list(terms, 1 + max(place.values()))
 
 
-def _check(qml: Any, traced: Traced, tape: Any, values: np.ndarray) -> None:
-    """A function that branches on a value, or draws random numbers, is not the circuit that was traced."""
+def _check(qml: Any, qnode: Any, traced: Traced, tape_at: Callable[[Floats], Any]) -> None:
+    """Refuse a QNode that runs another circuit than was traced, by random numbers or through a transform."""
+    if hasattr(qnode.device, "original_device"):
+        raise InputError("The QNode's device has a transform, which hwqnn cannot run. Use a plain device.")
+    # PennyLane renamed it in 0.44.
+    transforms = qnode.compile_pipeline if hasattr(qnode, "compile_pipeline") else qnode.transform_program
+    remedy = "Give the QNode without it, and write any gates that it adds into the function."
+    values = _inside_domain(traced, tape_at) if traced.circuit.num_qubits <= _MAX_CHECKED_QUBITS else None
+    if values is None:
+        if transforms:
+            raise InputError(f"The QNode has a transform, which cannot be checked on this circuit. {remedy}")
+        return
     bound = dict(zip([*traced.inputs, *traced.weights], values, strict=True))
     state = Statevector(traced.circuit.assign_parameters(bound, strict=False))
     ours = [state.expectation_value(observable).real for observable in traced.observables]
-    theirs = np.ravel(qml.execute([tape], qml.device("default.qubit"), diff_method=None)[0])
-    if len(theirs) != len(ours) or not np.allclose(ours, theirs, atol=1e-6, equal_nan=True):
+    tape, simulator = tape_at(values), qml.device("default.qubit")
+    if not _agree(ours, qml.execute([tape], simulator, diff_method=None)):
         raise InputError("The QNode builds another circuit for other values. A model is one fixed circuit.")
+    if not transforms:
+        return
+    try:
+        tapes, combine = transforms((tape,))
+        harmless = _agree(ours, combine(qml.execute(tapes, simulator, diff_method=None)))
+    except Exception as error:  # as when it adds noise, or wants a batch
+        raise InputError(f"The QNode's transform cannot be checked ({error!r:.200}). {remedy}") from error
+    if not harmless:
+        raise InputError(f"The QNode has a transform that changes its outputs. {remedy}")
+
+
+def _inside_domain(traced: Traced, tape_at: Callable[[Floats], Any]) -> Floats | None:
+    """Random inputs and weights at which every angle is finite, if some are found."""
+    values = np.random.default_rng(0).uniform(0.1, 0.9, len(traced.inputs) + len(traced.weights))
+    for scale in _CHECKED_SCALES:
+        with np.errstate(all="ignore"):
+            parameters = tape_at(scale * values).get_parameters(trainable_only=False)
+        if all(np.isfinite(np.asarray(parameter)).all() for parameter in parameters):
+            return scale * values
+    return None
+
+
+def _agree(ours: list[float], results: Any) -> bool:
+    theirs = np.ravel(results[0])
+    return len(theirs) == len(ours) and np.allclose(ours, theirs, atol=1e-6)

@@ -1,10 +1,10 @@
 """The `model` section of a job."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from hwqnn.errors import InputError
 from hwqnn.model.head import LABEL_STATES, LabelStates, LinearHead, NoHead
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _BUILT_IN = ("qubits", "layers", "input_scaling", "encoding", "ansatz")
 _OWN_CIRCUIT = ("inputs", "readout")
+_OF_TRAINED_MODEL = {"format", "version", "weights", "labels", "preprocessing", "circuit"}
 
 
 class ModelSpec(Spec):
@@ -49,9 +50,10 @@ class ModelSpec(Spec):
     observables: Annotated[tuple[str | dict[str, float], ...], Field(min_length=1)] | None = None
     """The outputs, in place of read-out qubits: Pauli strings in Qiskit's order (IZ) or with their qubits
     (Z0 X1), or sums such as {ZZ: 1, XI: 0.5}. Each gives (1 − ⟨O⟩/‖O‖₁)/2."""
-    weights: str | tuple[float, ...] | None = None
-    """The weights to start from, in place of training.start: a .npy, .json, .txt or .csv file, or the
-    numbers. With training.steps: 0 they are only evaluated."""
+    weights: str | tuple[float, ...] | dict[str, JsonValue] | None = None
+    """The weights to start from, in place of training.start: a run's folder or a saved model, with its
+    preprocessing; a .npy, .json, .txt or .csv file; or the numbers, listed or by name. With
+    training.steps: 0 they are only evaluated."""
 
     @field_validator("observables", mode="before")
     @classmethod
@@ -67,7 +69,11 @@ class ModelSpec(Spec):
 
     @field_validator("weights", mode="before")
     @classmethod
-    def _flattened(cls, weights: object) -> object:
+    def _as_plain_data(cls, weights: Any) -> object:
+        """A `Run` and a `TrainedModel` are known by their attributes, since they are built on this module."""
+        for holder in (weights, getattr(weights, "model", None)):
+            if hasattr(holder, "saved"):
+                return holder.saved.model_dump(mode="json", include=_OF_TRAINED_MODEL)
         return np.ravel(weights).tolist() if isinstance(weights, list | tuple | np.ndarray) else weights
 
     @model_validator(mode="after")

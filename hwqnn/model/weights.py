@@ -1,24 +1,26 @@
-"""Weights that were trained elsewhere, from a file.
+"""The weights that a job starts from.
 
 `model.weights` is the start, whatever `training.start` says, and the automatic steps and learning rate are
 the gentle ones that follow `start: twin`. With `steps: 0` the weights are only scored: one run prints the
 score without noise, the forecast, the device's score and the price. Every row is scored unless `data.test` or
 `data.train` is set.
 
+A finished run's folder or a saved model brings its preprocessing and labels, and the job must describe the
+same circuit. In Python, give a `Run`, a `TrainedModel` or an estimator's `model_`. For other weights:
+
 - The file is `.npy`, `.json`, `.txt` or `.csv`; the numbers can also stand in the job. An array of any shape
   is read row by row.
-- A circuit file's weights are in the order of their names, with `w2` before `w10`. JSON can instead map each
-  name to its value. In Python the order is the one given to `from_circuit`.
+- A mapping gives each name its value, and `head` the list of a linear head's weights. A bare list is in the
+  order of a circuit file's names, with `w2` before `w10`, and is refused where Qiskit's order is another. In
+  Python the order is the one given to `from_circuit`.
 - Give the table one column for each input, scaled as in training. It is then passed as it is.
 - An output of 1, or ⟨O⟩ = −1, means the later of two classes in sorted order; with an observable for each
   class, the largest output wins. If your model has it the other way, negate the observables, as in `-ZZ`.
-
-A model that hwqnn trained also has its preprocessing, so score that with `hwqnn apply`.
 """
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +33,22 @@ from hwqnn.model.model import Model
 MAX_BYTES = 20_000_000
 
 
-def given_weights(source: str | Sequence[float], model: Model) -> Floats:
+def read_weights(source: Any) -> Any:
+    """The content of the file that `source` names, or else `source` itself."""
+    return _read(Path(source).expanduser()) if isinstance(source, str) else source
+
+
+def is_named(found: Any) -> bool:
+    """Whether the content says which weight each number is."""
+    return isinstance(found, Mapping) and (not isinstance(found.get("weights"), list) or "circuit" in found)
+
+
+def given_weights(source: Any, model: Model) -> Floats:
     """The model's weight vector from a job's `model.weights`: a file, or the numbers themselves.
 
     An array of any shape is read row by row, as `numpy.ravel` does.
     """
-    found = _read(Path(source).expanduser()) if isinstance(source, str) else source
+    found = read_weights(source)
     if isinstance(found, Mapping):
         found = _by_name(found, model)
     try:
@@ -47,9 +59,10 @@ def given_weights(source: str | Sequence[float], model: Model) -> Floats:
         ) from None
     if len(vector) != model.weights:
         names = ", ".join(parameter.name for parameter in model.weight_parameters)
+        head = f", and {model.head.weights:,} of its head" if model.head.weights else ""
         raise InputError(
             f"model.weights holds {len(vector):,} numbers, but the model has {model.weights:,} weights "
-            f"({names:.200})."
+            f"({names:.200}{head})."
         )
     if not np.isfinite(vector).all():
         raise InputError(f"model.weights holds {vector[~np.isfinite(vector)][0]}; expected finite numbers.")
@@ -59,7 +72,9 @@ def given_weights(source: str | Sequence[float], model: Model) -> Floats:
 def _read(path: Path) -> Any:
     suffix = path.suffix.lower()
     if suffix not in (".npy", ".json", ".txt", ".csv"):
-        raise InputError(f"model.weights is {path}; expected a .npy, .json, .txt or .csv file.")
+        raise InputError(
+            f"model.weights is {path}; expected a .npy, .json, .txt or .csv file, or a run's folder."
+        )
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_BYTES:,} bytes")
@@ -85,9 +100,12 @@ def _by_name(named: Mapping[str, Any], model: Model) -> Any:
             return vector
         named = dict(zip(map(str, saved), vector, strict=True))
     values = {_plain(name): value for name, value in named.items()}
+    if len({name.lower() for name in names}) == len(names):  # a job file's keys arrive in lower case
+        values |= {name: values[name.lower()] for name in set(names) - set(values) if name.lower() in values}
     if missing := [name for name in names if name not in values]:
         raise InputError(f"model.weights has no value for {', '.join(missing):.200}.")
-    return [values[name] for name in names]
+    head = values.get("head") if model.head.weights else None
+    return [values[name] for name in names] + (head if isinstance(head, list) else [])
 
 
 def _plain(name: str) -> str:

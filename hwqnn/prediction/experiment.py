@@ -14,6 +14,7 @@ from hwqnn.backends.protocol import Cost, Service, Simulator
 from hwqnn.backends.registry import is_cloud, linked, load_device, open_backend
 from hwqnn.backends.simulated.offline import OfflineDevice
 from hwqnn.data.dataset import Dataset, Samples, load_samples
+from hwqnn.data.inherited import inherited_dataset
 from hwqnn.data.preprocessing import Preprocessing
 from hwqnn.data.splits import Parts
 from hwqnn.devices.device import Device
@@ -26,10 +27,10 @@ from hwqnn.job.identity import ADJUSTABLE, cloud_name, device_identity, samples_
 from hwqnn.job.job import Job
 from hwqnn.migrations import version_1_fingerprint
 from hwqnn.model.model import Model
-from hwqnn.model.weights import given_weights
 from hwqnn.placement.packing import pack
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction import automatic
+from hwqnn.prediction.given import Trained, start_weights, trained_model, with_scaling_caution
 from hwqnn.prediction.price import quote, with_shared_rounds
 from hwqnn.prediction.sizes import sized
 from hwqnn.prediction.start import Start, find_start
@@ -64,7 +65,7 @@ class Experiment:
         device: Device | None = None,
         placement: Placement | None = None,
     ) -> None:
-        self.job = job
+        self.job = job.starting_from(model)
         self.own_model = model
         self.own_device = device
         self.own_rows = parts is not None
@@ -97,6 +98,17 @@ class Experiment:
 
     def dataset(self, parts: Parts, like: Preprocessing | None = None) -> Dataset:
         """The samples as this model takes them, under any split."""
+        if self.trained:
+            return inherited_dataset(self.samples, parts, self.trained.preprocessing, self.trained.labels)
+        data = self._fitted(parts, like)
+        return data if self.job.model.weights is None else with_scaling_caution(data)
+
+    @cached_property
+    def trained(self) -> Trained | None:
+        """The run or saved model that `model.weights` gives."""
+        return trained_model(self.job.model)
+
+    def _fitted(self, parts: Parts, like: Preprocessing | None = None) -> Dataset:
         linear = self.own_model.mixed_features > 0 if self.own_model else self.job.model.encoding == "linear"
         if linear:
             return self.samples.dataset(parts, like, linear=True)
@@ -110,10 +122,12 @@ class Experiment:
         if self.own_model is None:
             return self.job.model.build(data.features, data.readouts, classes=classes)
         own = self.job.model.with_head(self.own_model, data.readouts, classes=classes)
-        if own.features != data.features or not data.labels.suit(own):
+        if own.features != data.features:
+            raise InputError(f"model takes {own.features} features, but the data has {data.features}.")
+        if not data.labels.suit(own):
             raise InputError(
-                f"model takes {own.features} features and has {own.readouts} outputs, "
-                f"but the data needs {data.features} and {data.readouts}."
+                f"model has {own.readouts} output(s), but the labels need {data.readouts}. "
+                "Give it as many, or let a trained layer combine them with head: linear."
             )
         return own
 
@@ -149,7 +163,11 @@ class Experiment:
 
     @cached_property
     def found_start(self) -> Start:
-        return find_start(self.job, self.placement, self.data)
+        start = find_start(self.job, self.placement, self.data)
+        if not self.model.angle_map.circuit.is_affine:  # refuse rows outside a domain before any shot
+            for split in (self.data.train, self.data.validation, self.data.test):
+                self.model.angles(start.weights, split.rows)
+        return start
 
     @cached_property
     def start(self) -> Floats:
@@ -212,8 +230,23 @@ class Experiment:
             "device": device or cloud_name(job.device),
         }
         if job.model.weights is not None:
-            identity["weights"] = array_digest(given_weights(job.model.weights, self.model))
+            identity["weights"] = array_digest(start_weights(job.model, self.model))
+        elif self.own_model and self.own_model.start:  # under a new head
+            identity["start"] = array_digest(np.array(self.own_model.start))
+        if self.trained and not self._is_scaled_as_if_fitted():
+            splits = (self.data.train, self.data.validation, self.data.test)
+            scaled = np.vstack([np.hstack([split.rows, split.targets]) for split in splits])
+            identity["scaling"] = array_digest(scaled, decimals=7)
         return identity
+
+    def _is_scaled_as_if_fitted(self) -> bool:
+        """On a model's own training rows, the model and its bare weights give the same run."""
+        try:
+            fresh = self._fitted(self.parts).train
+        except InputError:
+            return False
+        pairs = ((fresh.rows, self.data.train.rows), (fresh.targets, self.data.train.targets))
+        return all(ours.shape == theirs.shape and np.allclose(ours, theirs) for ours, theirs in pairs)
 
     @cached_property
     def samples_identity(self) -> str:

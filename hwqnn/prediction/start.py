@@ -19,9 +19,9 @@ from hwqnn.arrays import Floats, generator
 from hwqnn.data.dataset import Dataset, Split
 from hwqnn.errors import InputError
 from hwqnn.job.job import Job
-from hwqnn.model.weights import given_weights
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.automatic import base_schedule, optimizer_of
+from hwqnn.prediction.given import start_weights
 from hwqnn.training.evaluators import Estimate, TwinEvaluator
 from hwqnn.training.loop import Trainer
 from hwqnn.training.meter import Meter, Mitigation, folds_of
@@ -55,12 +55,14 @@ def find_start(job: Job, placement: Placement, data: Dataset) -> Start:
     """Where training on the device begins. Test rows have no say."""
     training, model = job.training, placement.best.model
     if job.model.weights is not None:
-        return Start(given_weights(job.model.weights, model))
+        return Start(start_weights(job.model, model))
     low, high = _initial_range(training, placement)
     count = training.starts if training.start == "twin" else 1
     weights = model.random_weights(generator(job.seed, "weights"), count, (high - low) / 2)
     turns = np.setdiff1d(np.arange(len(model.weight_parameters)), model.scale_weights)
     weights[:, turns] += (high + low) / 2
+    if model.start is not None:  # the job gave it a head, which alone starts at random
+        weights[:, : len(model.start)] = model.start
     if training.start == "random":
         return Start(weights[0])
     if model.mixed_features:

@@ -139,13 +139,23 @@ def decay(total: Any) -> Any:
 
 
 def random_angles(model: Model, rows: ArrayLike | None, count: int, rng: np.random.Generator) -> Floats:
-    """Gate angles (count, slots) for `count` random weight vectors, each with one of the rows."""
+    """Gate angles (count, slots) for `count` random weight vectors, each with one of the rows.
+
+    Where a random row or weight leaves the domain of a formula such as arccos, the angle itself is random.
+    """
+    angle_map = model.angle_map.circuit
     if model.mixed_features:  # a row only shifts angles that are uniform already
         turns = rng.uniform(-np.pi, np.pi, (count, len(model.weight_parameters)))
-        return model.angle_map.circuit(turns, np.empty((1, 0)))[:, 0]
-    inputs = model.inputs(rng.uniform(-np.pi, np.pi, (count, model.features)) if rows is None else rows)
-    chosen = inputs[rng.integers(len(inputs), size=(count, 1))]
-    return model.angle_map(model.random_weights(rng, count), chosen)[:, 0]
+        chosen = np.empty((1, 0))
+    else:
+        inputs = model.inputs(rng.uniform(-np.pi, np.pi, (count, model.features)) if rows is None else rows)
+        chosen = inputs[rng.integers(len(inputs), size=(count, 1))]
+        turns = model.random_weights(rng, count)[:, : len(model.weight_parameters)]
+    invented = range(angle_map.slots) if rows is None else set(angle_map.trainable_slots.tolist())
+    angles = angle_map(turns, chosen, unchecked=invented)[:, 0]
+    outside = ~np.isfinite(angles)
+    angles[outside] = rng.uniform(-np.pi, np.pi, np.count_nonzero(outside))
+    return angles
 
 
 def fit_line(ideal: Floats, noisy: Floats) -> tuple[Floats, Floats]:

@@ -84,3 +84,82 @@ def sampled(x, w):
 def test_what_is_no_fixed_unitary_model_is_refused(function, cause):
     with pytest.raises(InputError, match=cause):
         hwqnn.Model.from_qnode(node(function), 2, 0.0)
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        lambda x, w: x[0] == 1,
+        lambda x, w: 2 * x[0] - 1 != -999,
+        lambda x, w: x[0] > 0.95,
+        lambda x, w: x[0],
+        lambda x, w: w in (0, 1),
+        lambda x, w: {1: True}.get(x[0]),
+        lambda x, w: (x == 1).any(),
+    ],
+)
+def test_a_branch_on_a_value_is_refused_by_name(condition):
+    def function(x, w):
+        if condition(x, w):
+            qml.X(0)
+        qml.RY(x[0] + w, 0)
+        return qml.expval(qml.Z(0))
+
+    with pytest.raises(InputError, match=r"branches on `.*(x|θ)\[0\]"):
+        hwqnn.Model.from_qnode(node(function), 1, 0.3)
+
+
+def turned(x, w):
+    qml.AngleEmbedding(x + w, range(2), rotation="Y")
+    return qml.expval(qml.Z(0) @ qml.Z(1))
+
+
+def test_a_transform_is_taken_only_where_it_is_known_to_change_nothing():
+    weights, row = np.array([0.9, -0.7]), np.array([0.2, 0.5])
+    model = hwqnn.Model.from_qnode(qml.compile(node(turned)), 2, weights)
+    assert ideal(model, weights, [row]) == pytest.approx((1 - np.cos(row + weights).prod()) / 2)
+    for qnode, cause in [
+        (qml.noise.insert(node(turned), qml.RY, 0.8, position="end"), "changes its outputs"),
+        (qml.noise.insert(node(turned), qml.BitFlip, 0.1), "cannot be checked"),
+        (qml.compile(node(turned, 15)), "cannot be checked"),
+        (qml.QNode(turned, qml.noise.insert(qml.device("default.qubit"), qml.RY, 0.8)), "device has"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            hwqnn.Model.from_qnode(qnode, 2, weights)
+
+
+def test_an_angle_with_a_narrow_domain_is_read():
+    def function(x, w):
+        qml.RY(np.arccos(4 * x[0]) + w, 0)
+        return qml.expval(qml.Z(0))
+
+    model = hwqnn.Model.from_qnode(node(function), 1, 0.0)
+    assert ideal(model, [0.0], [[0.1]]) == pytest.approx(0.3)
+
+
+def test_the_model_starts_from_the_weights_that_it_was_given(rng):
+    rows, weights = rng.uniform(0, np.pi, (60, 2)), np.array([0.9, -0.7])
+    labels = np.cos(rows).prod(axis=1) < 0
+    model = hwqnn.Model.from_qnode(node(turned), 2, qml.numpy.array(weights))
+    quick = {"forecast.members": 0}
+    scored = hwqnn.QNNClassifier("ideal", model=model, steps=0, settings=quick).fit(rows, labels)
+    assert scored.weights_.tolist() == weights.tolist()
+    assert scored.score(rows, labels) == np.mean((np.cos(rows + weights).prod(axis=1) < 0) == labels)
+    scored.set_params(settings=quick | {"model.weights": [0, 0]})
+    assert scored.fit(rows, labels).score(rows, labels) == 1
+
+    headed = hwqnn.QNNClassifier("ideal", model=model, head="linear", steps=0, start="random", settings=quick)
+    with pytest.raises(InputError, match="none for head: linear"):
+        headed.fit(rows, labels)
+    headed.set_params(steps=1, learning_rate=1e-9, optimizer="adam")
+    assert headed.fit(rows, labels).weights_[:2] == pytest.approx(weights)
+
+
+def test_two_outputs_for_two_classes_are_pointed_to_a_head(rng):
+    def function(x, w):
+        qml.AngleEmbedding(x + w, range(2))
+        return qml.expval(qml.Z(0)), qml.expval(qml.Z(1))
+
+    model = hwqnn.Model.from_qnode(node(function), 2, np.zeros(2))
+    with pytest.raises(InputError, match="head: linear"):
+        hwqnn.QNNClassifier("ideal", model=model).forecast(rng.random((10, 2)), np.arange(10) % 2)

@@ -1,0 +1,106 @@
+"""What `model.weights` gives: bare numbers, or a trained model with its preprocessing and labels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hwqnn.arrays import Floats, generator
+from hwqnn.data.dataset import Dataset
+from hwqnn.data.labels import Labels
+from hwqnn.data.preprocessing import Preprocessing
+from hwqnn.errors import InputError
+from hwqnn.execution.journal.keys import model_document
+from hwqnn.migrations import upgraded
+from hwqnn.model.circuit_file import qiskit_order
+from hwqnn.model.model import Model
+from hwqnn.model.spec import ModelSpec
+from hwqnn.model.storage import from_document
+from hwqnn.model.weights import given_weights, is_named, read_weights
+from hwqnn.records.folder import RunFolder
+from hwqnn.records.record import Record
+from hwqnn.twin.rate import random_angles
+
+
+class Trained(Record):
+    """The parts of a run or a saved model that give its weights their meaning."""
+
+    weights: list[float]
+    labels: Labels
+    preprocessing: Preprocessing
+    circuit: dict[str, Any]
+
+
+def trained_model(spec: ModelSpec) -> Trained | None:
+    """None unless `weights` is a run or a saved model."""
+    source = spec.weights
+    if isinstance(source, str) and (path := Path(source).expanduser()).is_dir():
+        folder = RunFolder.existing(path)
+        weights = folder.result().weights
+        setup = folder.setup()
+        return Trained(
+            weights=weights, labels=setup.labels, preprocessing=setup.preprocessing, circuit=setup.model
+        )
+    found = read_weights(source)
+    if not isinstance(found, Mapping) or found.get("format") != "hwqnn model":
+        return None
+    path = Path(source if isinstance(source, str) else "model.weights")
+    return Trained.checked(upgraded("model", dict(found), path), path)
+
+
+def start_weights(spec: ModelSpec, model: Model) -> Floats:
+    """The vector that `spec.weights` means for `model`."""
+    trained = trained_model(spec)
+    if trained is None:
+        found = read_weights(spec.weights)
+        if spec.circuit and not is_named(found):
+            _check_order(spec.circuit, model)
+        return given_weights(found, model)
+    theirs = from_document(trained.circuit)
+    if _computes_alike(theirs, model):
+        return given_weights(trained.weights, model)
+    if spec.circuit and model.weights == len(model.weight_parameters):  # its export, in another order
+        return given_weights(trained.model_dump(include={"weights", "circuit"}), model)
+    raise InputError(
+        f"model.weights was trained for another circuit or head ({theirs.summary()}) than this one "
+        f"({model.summary()}). Give the model the settings that it was trained with."
+    )
+
+
+def with_scaling_caution(data: Dataset) -> Dataset:
+    """For bare weights, which mean little under another scaling than their own."""
+    fitted = []
+    if data.preprocessing.fitted_on_training_rows:
+        fitted.append("the columns")
+    if data.labels.task == "regression":
+        fitted.append("the label")
+    if not fitted:
+        return data
+    caution = (
+        f"The weights are bare numbers, and the scaling of {' and '.join(fitted)} was fitted afresh on these "
+        "rows, so it may not be the one that they were trained with. If hwqnn trained them, set "
+        "model.weights to that run or saved model."
+    )
+    return replace(data, notes=(*data.notes, caution), cautions=(*data.cautions, caution))
+
+
+def _check_order(path: str, model: Model) -> None:
+    ours = [parameter.name for parameter in model.weight_parameters]
+    for our, their in zip(ours, qiskit_order(path, model), strict=True):
+        if our != their:
+            raise InputError(
+                f"model.weights is a bare list, whose order is ambiguous: hwqnn has {our} where Qiskit's "
+                f"circuit.parameters has {their}. Give each weight by name, as in "
+                f'{{"{ours[0]}": 0.1, "{ours[1]}": -0.2, …}}, in the job or a .json file.'
+            )
+
+
+def _computes_alike(first: Model, second: Model) -> bool:
+    """Angles are compared by value, since storing a circuit may respell their formulas."""
+    documents = [model_document(model) | {"angles": None} for model in (first, second)]
+    if documents[0] != documents[1] or first.features != second.features:
+        return False
+    angles = [random_angles(model, None, 4, generator(0, "alike")) for model in (first, second)]
+    return np.allclose(*angles)
