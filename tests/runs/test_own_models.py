@@ -31,17 +31,17 @@ QUICK = {"simulator": "twin", "forecast.members": 5, "execution.copies": 2}
 
 @pytest.fixture
 def job(tmp_path, rng):
-    """The label is the sign of ⟨ZX⟩ at the weights in w.npy, but for the first six rows."""
+    """The label is the sign of ⟨ZX⟩ at the weights in named.json, but for the first six rows."""
     rows = rng.uniform(-3, 3, (400, 2))
     values = np.cos(rows[:, 0] + 0.4) * np.sin(0.9 * rows[:, 1])
     rows, values = rows[abs(values) > 0.3][:60], values[abs(values) > 0.3][:60]
     labels = (values < 0) ^ (np.arange(60) < 6)
     np.savetxt(tmp_path / "rows.csv", np.column_stack([rows, labels]), "%g", ",", header="a,b,y", comments="")
-    np.save(tmp_path / "w.npy", [[0.4], [0.9]])
+    (tmp_path / "named.json").write_text(json.dumps({"w10": 0.9, "w2": 0.4}))
     (tmp_path / "mine.qasm").write_text(CIRCUIT)
     (tmp_path / "job.yaml").write_text(
         "device: fake_manila\ndata: {source: rows.csv, label: y}\ntraining: {steps: 0, start: twin}\n"
-        "model: {circuit: mine.qasm, observables: [{XZ: 2}], weights: w.npy}\n"
+        "model: {circuit: mine.qasm, observables: [{XZ: 2}], weights: named.json}\n"
     )
     return hwqnn.Job.load(tmp_path / "job.yaml").with_(QUICK)
 
@@ -54,7 +54,7 @@ def test_given_weights_are_scored_on_every_row_and_left_as_they_are(job, tmp_pat
         assert re.search(rf"This model, {kind} +90.0%", str(run))
     assert astuple(run.spent) == pytest.approx(astuple(run.prediction.cost))
 
-    np.save(tmp_path / "w.npy", [0.4, -0.9])
+    (tmp_path / "named.json").write_text(json.dumps({"w10": -0.9, "w2": 0.4}))
     with pytest.raises(InputError, match="another job"):
         hwqnn.run(job, tmp_path / "run")
     assert "negate the observable" in str(hwqnn.predict(job))
@@ -109,6 +109,7 @@ def test_training_goes_on_from_given_weights_and_every_setting_is_priced(job, tm
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
+        ("w.npy", np.array([[0.4], [0.9]]), None),
         ("w.json", "[[0.4], [0.9]]", None),
         ("w.json", json.dumps({"w10": 0.9, "w2": 0.4}), None),
         ("w.json", json.dumps({"version": 2, "weights": [0.4, 0.9]}), None),
@@ -124,7 +125,10 @@ def test_training_goes_on_from_given_weights_and_every_setting_is_priced(job, tm
     ],
 )
 def test_files_of_weights(job, tmp_path, name, content, cause):
-    (tmp_path / name).write_text(content)
+    if isinstance(content, str):
+        (tmp_path / name).write_text(content)
+    else:
+        np.save(tmp_path / name, content)
     model = job.model.build(2)
     if cause is None:
         assert given_weights(str(tmp_path / name), model).tolist() == [0.4, 0.9]
