@@ -21,9 +21,9 @@ Format = Literal["job", "setup", "record", "model", "circuit", "calibration", "j
 
 VERSIONS: dict[Format, int] = {
     "job": 2,
-    "setup": 2,
+    "setup": 3,
     "record": 1,  # a prediction, a result or a sweep's cell
-    "model": 2,
+    "model": 3,
     "circuit": 1,
     "calibration": 2,
     "journal": 1,
@@ -99,12 +99,27 @@ def _model_from_1(stored: Document) -> Document:
     return stored | {"settings": settings, "home": None}
 
 
+def _setup_from_2(stored: Document) -> Document:
+    """An offline run goes on with the hidden device that it began on."""
+    stored["device"]["drawn_by_seed_alone"] = True
+    return stored
+
+
+def _model_from_2(stored: Document) -> Document:
+    """Its weights have learnt to cancel the errors of that hidden device."""
+    if stored["home"]:
+        stored["home"]["device"]["drawn_by_seed_alone"] = True
+    return stored
+
+
 # By the format and the version that each step reads.
 _STEPS: dict[tuple[Format, int], Callable[[Document], Document]] = {
     ("calibration", 1): lambda stored: stored,  # version 2 only adds learned noise
     ("job", 1): _job_from_1,
     ("setup", 1): _setup_from_1,
+    ("setup", 2): _setup_from_2,
     ("model", 1): _model_from_1,
+    ("model", 2): _model_from_2,
 }
 
 # Version 1 named what it paid for by hashing the printed form of these. Such names cannot be turned into

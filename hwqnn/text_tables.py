@@ -27,6 +27,8 @@ _NUMBER = {
     )
     for decimal, group in (".,", ",.")
 }
+# Nobody groups thousands before an exponent, so a lone mark there is a decimal one in any table.
+_SCIENTIFIC = re.compile(r"[+-]?(?=[.,]?\d)\d*([.,])\d*e[+-]?\d+", re.IGNORECASE)
 _TYPOGRAPHY = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "’": "'"} | dict.fromkeys("$€£¥"))
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
@@ -82,6 +84,8 @@ def _swallows_rows(row: list[str], separator: str) -> bool:
 def parse_number(text: str, decimal: str) -> float:
     """A number as spreadsheets show it, with grouping, a currency or a percent sign; otherwise NaN."""
     digits = text.translate(_TYPOGRAPHY).removesuffix("%").strip()
+    if scientific := _SCIENTIFIC.fullmatch(digits):
+        decimal = scientific[1]
     if not _NUMBER[decimal].fullmatch(digits):
         return nan
     value = float(re.sub(rf"[^\deE+\-{decimal}]", "", digits).replace(",", "."))
@@ -99,6 +103,17 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
         if ("." in cell or "," in cell) and len(marks := readings(cell)) == 1:
             return next(iter(marks))
     return None
+
+
+def exponent_mark(cells: Iterable[str]) -> str | None:
+    """The mark of numbers such as 1.5e-3, unless a cell holds the other.
+
+    It is weaker evidence than `decimal_mark`, since a spreadsheet leaves such cells in a foreign spelling.
+    """
+    numbers = [cell for cell in cells if ("." in cell or "," in cell) and readings(cell)]
+    marks = set(".,").intersection("".join(numbers))
+    shown = any(_SCIENTIFIC.fullmatch(cell.translate(_TYPOGRAPHY)) for cell in numbers)
+    return marks.pop() if shown and len(marks) == 1 else None
 
 
 def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:

@@ -23,7 +23,16 @@ from numpy.typing import NDArray
 from hwqnn.arrays import Ints
 from hwqnn.data.table import Table, check_size, distinct_names, spelling_key
 from hwqnn.errors import Argument, InputError
-from hwqnn.text_tables import MISSING, SEPARATORS, Row, decimal_mark, decode, read_rows, readings
+from hwqnn.text_tables import (
+    MISSING,
+    SEPARATORS,
+    Row,
+    decimal_mark,
+    decode,
+    exponent_mark,
+    read_rows,
+    readings,
+)
 
 SUMMARY_WORD = re.compile(
     r"((grand|sub|column)[ -]?)?(totals?|sum|summe|gesamt|totale|totaal|mean|average|avg|median)[:.]?", re.I
@@ -182,12 +191,13 @@ def _decimal_mark(table: Table, separator: str) -> str | None:
     if top["."] != top[","]:
         return max(".,", key=top.__getitem__)
     marked = {name: cells for name, cells in table.columns.items() if re.search("[.,]", "".join(cells))}
-    if mark := decimal_mark(chain.from_iterable(map(dict.fromkeys, marked.values()))):
-        return mark
+    for evidence in (decimal_mark, exponent_mark):
+        if mark := evidence(chain.from_iterable(map(dict.fromkeys, marked.values()))):
+            return mark
     mark = None
     for name, cells in marked.items():
         for cell in dict.fromkeys(cells):
-            if ("," in cell or "." in cell) and _is_number(cell):
+            if ("," in cell or "." in cell) and len(set(readings(cell).values())) > 1:
                 if "," in cell or separator == ";":
                     place = table.place(int((cells == cell).argmax()), name)
                     raise InputError(

@@ -10,7 +10,8 @@ Input past these limits is refused.
 | Features | 1,000 |
 """
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -35,6 +36,7 @@ MAX_UNPACKED_BYTES = 800_000_000
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".test")
 # An XML parser's errors are SyntaxErrors, and a part that a workbook lacks is a KeyError.
 _UNREADABLE = (OSError, ValueError, EOFError, BadZipFile, DamagedStream, SyntaxError, KeyError)
+_PART = re.compile(r"(?:^|_)(train|val|valid|validation|test)(?:_|$)", re.IGNORECASE)
 
 
 def read_table(path: Path, decimal: str | None = None, *, header: Header | None = None) -> Table:
@@ -144,8 +146,35 @@ def _numpy_table(path: Path) -> Table:
         return Table.of_matrix(str(path), _cells(loaded))
     else:
         raise InputError(f"{path} has shape {loaded.shape}; expected (rows, columns).")
+    parts = _archive_parts(arrays)
+    if not parts:
+        return _arrays_table(path, arrays)
+    train, test = (
+        _arrays_table(path, {column: arrays[name] for column, name in parts.pop(part).items()})
+        for part in ("train", "test")
+    )
+    if train.columns.keys() != test.columns.keys():
+        raise InputError(f"The training and test arrays of {path} differ in more than their number of rows.")
+    unused = ", ".join(name for names in parts.values() for name in names.values())
+    notes = (f"Left out {unused} of {path}; data.validation takes training rows.",) if unused else ()
+    table = train.with_test_rows(test, [])
+    return replace(table, row_numbers=np.arange(len(table)), notes=notes)
+
+
+def _archive_parts(names: Collection[str]) -> dict[str, dict[str, str]]:
+    """For an archive of train_images and test_images, or x_train and x_test: each part's arrays by column."""
+    parts: dict[str, dict[str, str]] = {}
+    for name in names:
+        if not (found := _PART.search(name)):
+            return {}
+        parts.setdefault(found[1].lower(), {})[_PART.sub("_", name, 1).strip("_") or "x"] = name
+    return parts if {"train", "test"} <= parts.keys() else {}
+
+
+def _arrays_table(path: Path, arrays: dict[str, NDArray[Any]]) -> Table:
+    """An image, or any other block of numbers in a row, gives a column for each of them."""
     shapes = {name: np.shape(array) for name, array in arrays.items()}
-    if len({shape[:1] for shape in shapes.values()}) != 1 or {*map(len, shapes.values())} - {1, 2}:
+    if len({shape[:1] for shape in shapes.values()}) != 1 or () in shapes.values():
         raise InputError(f"The arrays in {path} have shapes {shapes}; each needs one row for each sample.")
     named = [
         (name if prod(array.shape[1:]) == 1 else f"{name}_{index}", _cells(column))
@@ -161,13 +190,18 @@ def _check_numpy_size(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(2) == b"PK":
             with ZipFile(file) as archive:
-                arrays = [_array_header(archive.open(name)) for name in archive.namelist()]
+                names = archive.namelist()
+                arrays = {name.removesuffix(".npy"): _array_header(archive.open(name)) for name in names}
         else:
             file.seek(0)
-            arrays = [_array_header(file)]
-    rows = max((shape[0] for shape, _ in arrays if shape), default=0)
-    check_size(str(path), rows, sum(prod(shape[1:]) * len(kind.names or [0]) for shape, kind in arrays))
-    size = sum(prod(shape) * kind.itemsize for shape, kind in arrays)
+            arrays = {"": _array_header(file)}
+    rows, columns = 0, 0
+    for part in [names.values() for names in _archive_parts(arrays).values()] or [arrays.keys()]:
+        headers = [arrays[name] for name in part]
+        rows += max((shape[0] for shape, _ in headers if shape), default=0)
+        columns = max(columns, sum(prod(shape[1:]) * len(kind.names or [0]) for shape, kind in headers))
+    check_size(str(path), rows, columns)
+    size = sum(prod(shape) * kind.itemsize for shape, kind in arrays.values())
     _check_bytes(f"{path}, unpacked,", size, MAX_UNPACKED_BYTES)
 
 

@@ -19,6 +19,8 @@ from hwqnn.errors import InputError
 def kept_rows(table: Table, spec: DataSpec, labels: list[str]) -> tuple[Table, list[str]]:
     """The rows to use, with those of a test file at the end, and the columns to learn from."""
     table = without_totals(table)
+    if table.from_test is not None and isinstance(spec.test, str):
+        raise InputError(f"data.test is a file, but {table.origin} has test rows of its own. Remove it.")
     if isinstance(spec.test, str):
         header = Header(names=frozenset(map(spelling_key, table.columns if table.named else ())))
         if not table.named and spec.header is False:

@@ -5,7 +5,8 @@
 - **`.xlsx`**: The first sheet that holds anything.
 - **`.parquet`**: A table.
 - **`.npy`**: A matrix, with `label` a position such as `-1`, or a structured array.
-- **`.npz`**: Columns and matrices by name, such as `X` with `label: y`.
+- **`.npz`**: Columns, matrices and images by name, such as `X` with `label: y`. Arrays such as MedMNIST's
+  `train_images` and `test_labels`, or Keras's `x_train`, keep their split; the label is `labels` or `y`.
 - **`breast_cancer`, `iris`, `wine`, `digits`, `diabetes`**: The sets that scikit-learn installs, with its
   numbering of the classes. Diabetes is a regression.
 - **`circle`, `annulus`**: Two of Pérez-Salinas et al.'s problems: 4,200 fixed points in [−1, 1]², in two or

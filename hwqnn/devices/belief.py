@@ -110,6 +110,7 @@ class Belief:
         hidden: The share of the estimated scale that is really the mean effect of coherent errors too
             small to tell apart. A draw has such errors outright, and so a scale that is lower by this.
         simulated: Whether any of the counts came from a simulation, and so say nothing of a real device.
+        counted: A mark for each job or measurement that it rests on, so that none is counted again.
     """
 
     scale_spread: float = SCALE_SPREAD
@@ -119,6 +120,12 @@ class Belief:
     date: datetime | None = None
     hidden: float = 0.0
     simulated: bool = False
+    counted: tuple[str, ...] = field(default=(), repr=False)
+
+
+def count_mark(source: str) -> str:
+    """From a vendor's job id, or else a text that only those counts have. A shared file reveals neither."""
+    return blake2b(source.encode(), digest_size=8).hexdigest()
 
 
 def keyed_normals(names: list[str], streams: list[str]) -> Floats:

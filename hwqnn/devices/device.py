@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from hwqnn.devices.calibration import Calibration, main_gate
 from hwqnn.devices.noise import CALIBRATED, Noise
@@ -67,6 +70,7 @@ class Device(Summarized):
     depolarizing: Depolarizing | None = None
     link: Link | None = field(default=None, compare=False)
     noise: Noise = CALIBRATED
+    drawn_by_seed_alone: bool = False  # as in format version 2, whose runs keep their hidden device
 
     @property
     def has_chip(self) -> bool:
@@ -134,8 +138,15 @@ class Device(Summarized):
         return median if seed is None else median.drawn(seed)
 
     def drawn(self, seed: int) -> "Device":
-        """One definite device from this one's belief. Without a belief, it is that device already."""
-        return replace(self, noise=self.noise.draws(self.calibration, [f"device {seed}"])[0])
+        """One definite device from this one's belief. Without a belief, it is that device already.
+
+        At one seed, different chips get independent errors.
+        """
+        stream = f"device {seed}"
+        if not self.drawn_by_seed_alone:  # by its figures, since a renamed file is the same device
+            figures = [(qubit.id, qubit.t1_us, qubit.gate_error) for qubit in self.calibration.qubits]
+            stream += f" of {sha256(np.array(figures, '<f4').tobytes()).hexdigest()}"
+        return replace(self, noise=self.noise.draws(self.calibration, [stream])[0])
 
     def draws(self, count: int, seed: int) -> list[Noise]:
         """The noise of `count` definite devices, independent of each other and of `drawn`."""

@@ -115,6 +115,17 @@ class Noise:
     def is_learned(self) -> bool:
         return self.belief is not None and self.belief.outputs > 0
 
+    @property
+    def counted(self) -> tuple[str, ...]:
+        """The marks of the jobs and measurements that it was learned from."""
+        return self.belief.counted if self.belief else ()
+
+    def counting(self, marks: Collection[str]) -> "Noise":
+        """With these marks too."""
+        if self.belief is None:
+            return self
+        return replace(self, belief=replace(self.belief, counted=tuple(sorted({*self.counted, *marks}))))
+
     def term(self, kind: str, *qubits: int) -> float:
         """One term. A coupler's qubits may come in either order, except for `z`."""
         return self.terms.get(Term(kind, qubits if kind == "z" else tuple(sorted(qubits))), 0.0)

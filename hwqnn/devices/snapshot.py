@@ -180,12 +180,18 @@ class _Noise(_Exact):
     belief: _Belief | None
 
 
+class _Counted(Shape):
+    counted: tuple[str, ...] = ()
+
+
 def device_document(device: Device) -> dict[str, Any]:
     """The calibration with the device's noise: a learned file, which `load_device` reads."""
     document = to_document(device.calibration)
     if device.noise == CALIBRATED:
         return document
-    return document | {"version": VERSIONS["calibration"], "noise": noise_document(device.noise)}
+    # Beside the noise and not in it, since the noise is part of a job's identity.
+    counted = {"counted": list(device.noise.counted)} if device.noise.counted else {}
+    return document | {"version": VERSIONS["calibration"], "noise": noise_document(device.noise)} | counted
 
 
 def read_snapshot(document: dict[str, Any]) -> Device:
@@ -193,7 +199,8 @@ def read_snapshot(document: dict[str, Any]) -> Device:
     device = device_of(from_document(document))
     if "noise" not in document:
         return device
-    return replace(device, noise=read_noise(document["noise"], device.calibration))
+    counted = _Counted.read(document).counted
+    return replace(device, noise=read_noise(document["noise"], device.calibration, counted))
 
 
 def noise_document(noise: Noise) -> dict[str, Any]:
@@ -222,7 +229,7 @@ def noise_document(noise: Noise) -> dict[str, Any]:
     }
 
 
-def read_noise(document: Any, calibration: Calibration) -> Noise:
+def read_noise(document: Any, calibration: Calibration, counted: tuple[str, ...] = ()) -> Noise:
     """The noise that `noise_document` wrote for this calibration."""
     stored, prior = _Noise.read(document), Prior(calibration)
     known = {str(term): term for term in prior.terms}
@@ -238,7 +245,7 @@ def read_noise(document: Any, calibration: Calibration) -> Noise:
     if len(set(grouped)) < len(grouped):
         raise InputError("the learned noise lists a term twice. Learn it again.")
     groups = tuple(_read_group(group, known) for group in stored.belief.learned)
-    belief = Belief(learned=groups, **stored.belief.model_dump(exclude={"learned"}))
+    belief = Belief(learned=groups, counted=counted, **stored.belief.model_dump(exclude={"learned"}))
     return Noise(stored.scale, terms, belief)
 
 

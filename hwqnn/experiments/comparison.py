@@ -1,13 +1,14 @@
 """Gathers stored runs, or a stored sweep, into results to read and to publish."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path, PurePath
 from typing import Any
 
+from hwqnn.data.sources import NAMED_SOURCES
 from hwqnn.display import plural
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.keys import model_document
@@ -33,6 +34,13 @@ _BESIDE_THE_POINT: dict[str, Any] = {
     "cloud": {"account", "instance", "bucket", "prefix"},
 }
 _PATHS = ("device", "noise", "data.source", "data.test", "data.folder", "model.circuit", "model.weights")
+# What a job's fields only name, or leave out if it came from Python: each heading, and its plural.
+_CONTENTS = {
+    "table": "tables",
+    "circuit": "circuits",
+    "given weights": "sets of given weights",
+    "calibration": "calibrations or noises",
+}
 
 
 def compare(*sources: Run | str | PathLike[str]) -> Results:
@@ -89,6 +97,11 @@ def _of_runs(runs: Sequence[Run]) -> Results:
         )
     seeds = sorted({entry.design.seed for entry in entries})
     opening = f"The random seed was {seeds[0]}. " if len(seeds) == 1 else f"There were {len(seeds)} seeds. "
+    for name in filter(settings[0].__contains__, _CONTENTS):
+        count = len({own[name] for own in settings})
+        said = f"The runs used {count} different {_CONTENTS[name]}, and none is averaged with another's."
+        cautions.append(said)
+        opening += f"{said} "
     simulated = [entry.run.simulated for entry in entries]
     described = [Described(e.name, e.design, e.run.provenance or Provenance()) for e in entries]
     data = ", ".join(dict.fromkeys(entry.design.data for entry in entries))
@@ -145,7 +158,10 @@ def _of_sweep(sweep: StoredSweep) -> Results:
 
 
 def _differences(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """Each run's values of the job's fields in which the runs differ. A file goes by its name alone."""
+    """Each run's values of the job's fields in which the runs differ. A file goes by its name alone.
+
+    Where runs would pass for seeds of one experiment though their contents differ, those are numbered.
+    """
     jobs = []
     for run in runs:
         fields: dict[str, Any] = {}
@@ -156,7 +172,33 @@ def _differences(runs: Sequence[Run]) -> list[dict[str, Any]]:
         files = {name: PurePath(fields[name]).name for name in _PATHS if isinstance(fields[name], str)}
         jobs.append(fields | files | {"device": run.result.device})
     differing = [name for name in jobs[0] if any(job[name] != jobs[0][name] for job in jobs)]
-    return [{name: job[name] for name in differing} for job in jobs]
+    settings = [{name: job[name] for name in differing} for job in jobs]
+    alike = [digest({name: value for name, value in own.items() if name != "seed"}) for own in settings]
+    contents = [_contents(run) for run in runs]
+    for name in _CONTENTS:
+        found = defaultdict(set)
+        for group, content in zip(alike, contents, strict=True):
+            found[group].add(content[name])
+        if max(map(len, found.values())) > 1:
+            distinct = list(dict.fromkeys(content[name] for content in contents))
+            for own, content in zip(settings, contents, strict=True):
+                own[name] = 1 + distinct.index(content[name])
+    return settings
+
+
+def _contents(run: Run) -> dict[str, object]:
+    """What it learnt from and ran on. The circuit that a job describes may vary with the seed's split."""
+    job, identity = run.job, run.identity
+    if identity is None:  # format version 1 did not record them, so only a built-in set is known again
+        own_circuit = digest(model_document(run.model.model)) if run.design.layers is None else None
+        table = job.data.source if job.data.source in NAMED_SOURCES else run.folder
+        identity = {"data": table, "model": own_circuit, "device": run.design.calibrated, "settings": {}}
+    return {
+        "table": identity["data"],
+        "circuit": identity["model"],
+        "given weights": identity.get("weights"),
+        "calibration": (identity["device"], identity["settings"].get("noise")),
+    }
 
 
 def _names(runs: Sequence[Run], settings: Sequence[Mapping[str, Any]]) -> list[str]:

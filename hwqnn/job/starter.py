@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -26,7 +25,18 @@ from hwqnn.data.table import MAX_COLUMNS, Table, spelling_key
 from hwqnn.errors import Argument, InputError
 from hwqnn.storage import is_file
 
-_LABEL_NAMES = ("label", "target", "class", "outcome", "diagnosis", "species", "survived", "churn", "y")
+_LABEL_NAMES = (
+    "label",
+    "labels",
+    "target",
+    "class",
+    "outcome",
+    "diagnosis",
+    "species",
+    "survived",
+    "churn",
+    "y",
+)
 _DATE = re.compile(r"\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.]\d{1,4}([ T].*)?|\d\d?:\d\d.*")
 _LABEL = Argument("label", "--label")
 
@@ -139,17 +149,33 @@ def starter_job(
 
 
 def _likely_label(table: Table) -> str:
-    """A column that is called like a label, or else the last one that can be one."""
+    """A column that is called like a label, the first if it alone holds classes, or else the last."""
     if called_so := next(filter(None, map(table.match, _LABEL_NAMES)), None):
         return called_so
-    for name in reversed(table.columns):
-        with suppress(InputError):
-            _judge_label(table, name, _Choices())
-            if table.blanks(name).mean() <= 0.5 and not (
-                len(table) >= FEWEST_ROWS and counts_rows(table, name)
-            ):
-                return name
-    return next(reversed(table.columns))
+    first = next((name for name in table.columns if _can_be_label(table, name)), None)
+    if first is None:
+        return next(reversed(table.columns))
+    others = (name for name in table.columns if name != first)
+    if _holds_classes(table, first) and not any(_holds_classes(table, name) for name in others):
+        return first
+    return next(name for name in reversed(table.columns) if _can_be_label(table, name))
+
+
+def _can_be_label(table: Table, name: str) -> bool:
+    try:
+        _judge_label(table, name, _Choices())
+    except InputError:
+        return False
+    return table.blanks(name).mean() <= 0.5 and not (len(table) >= FEWEST_ROWS and counts_rows(table, name))
+
+
+def _holds_classes(table: Table, name: str) -> bool:
+    if holds_numbers(table, name):
+        values = table.numbers(name)
+        distinct = np.unique(values[~np.isnan(values)])
+        if not 2 <= len(distinct) <= (MOST_NUMBERED_CLASSES if (distinct == distinct.round()).all() else 2):
+            return False
+    return _can_be_label(table, name)
 
 
 def _position(label: str) -> str | int:

@@ -45,6 +45,8 @@ class StoredDevice(Record):
     profile: Profile
     depolarizing: Depolarizing | None
     noise: dict[str, Any] | None = None  # as it was believed to be; None for the calibration alone
+    counted: tuple[str, ...] = ()  # the marks of the counts that the noise was learned from
+    drawn_by_seed_alone: bool = False
 
     @classmethod
     def of(cls, device: Device) -> Self:
@@ -54,6 +56,8 @@ class StoredDevice(Record):
             profile=device.profile,
             depolarizing=device.depolarizing,
             noise=None if device.noise == CALIBRATED else noise_document(device.noise),
+            counted=device.noise.counted,
+            drawn_by_seed_alone=device.drawn_by_seed_alone,
         )
 
     def device(self, calibration: Calibration | None) -> Device:
@@ -66,7 +70,8 @@ class StoredDevice(Record):
         else:
             device = Device(self.name, self.profile, calibration)
         if self.noise is not None:
-            device = replace(device, noise=read_noise(self.noise, device.calibration))
+            device = replace(device, noise=read_noise(self.noise, device.calibration, self.counted))
+        device = replace(device, drawn_by_seed_alone=self.drawn_by_seed_alone)
         return device.in_cloud() if self.cloud else device
 
 

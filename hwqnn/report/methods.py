@@ -92,7 +92,13 @@ Topic = Callable[[Design, Provenance], Iterator[Part]]
 
 _MOST_VARIANTS = 4
 _SPLITS = {"train": "training", "validation": "validation", "test": "test"}
-_SIMULATORS = {"aer": "Qiskit Aer", "braket": "Braket's local simulator", "twin": "hwqnn's own simulator"}
+_SIMULATORS = {
+    "aer": "hwqnn's density-matrix simulator with noise channels that Qiskit Aer built",
+    "aer state vector": "Qiskit Aer's state-vector simulator",
+    "density matrix": "hwqnn's density-matrix simulator",
+    "braket": "hwqnn's density-matrix simulator on the program as Braket's interpreter read it",
+    "twin": "hwqnn's own simulator",
+}
 _NOISES = {
     "calibrated": "",
     "typical": ", and added errors drawn at random from those typical of real devices",

@@ -44,7 +44,7 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
     design = Design(
         device=device.name,
         kind=kind,
-        simulator="twin" if on_twin else None if device.is_cloud else job.simulator,
+        simulator="twin" if on_twin else _simulator(experiment),
         chip=device.calibration.name,
         calibrated=device.calibration.date,
         representative=device.calibration.representative,
@@ -94,6 +94,19 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
         corrected=training.known.corrections is not None,
         fallback=training.fallback.explanation if training.fallback else "",
     )
+
+
+def _simulator(experiment: Experiment) -> str | None:
+    """What computed a run's counts, or None in a cloud."""
+    device, name = experiment.device, experiment.job.simulator
+    if device.is_cloud:
+        return None
+    if name != "aer" or device.has_chip:
+        return name
+    from hwqnn.backends.simulated.aer import AerDevice  # loads Aer
+
+    on_aer = AerDevice(device, experiment.job.seed).uses_state_vector(experiment.placement.best.native)
+    return "aer state vector" if on_aer else "density matrix"
 
 
 def _is_built_in(experiment: Experiment) -> bool:

@@ -16,7 +16,9 @@ from scipy.special import chdtri
 
 from hwqnn.arrays import Floats
 from hwqnn.backends.protocol import Counts, Work
+from hwqnn.devices.belief import count_mark
 from hwqnn.execution.journal.journal import Journal
+from hwqnn.execution.journal.keys import array_digest
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.record import Interval
@@ -62,6 +64,23 @@ def journalled_counts(journal: Journal, keys: Iterable[str] | None = None) -> li
     return measured_in((work, journal.counts(key, work)) for key, work in works.items())
 
 
+def measurement_marks(journal: Journal) -> dict[str, set[str]]:
+    """By each trusted key: the marks of its counts, and of the vendor's jobs that gave them."""
+    marks = {}
+    for key in trusted_keys(journal):
+        work = journal.work(key)
+        marks[key] = {counts_mark(work, journal.counts(key, work))}
+    for submission in journal.ledger.sent():
+        if submission.key in marks and submission.ended and not submission.duplicate:
+            marks[submission.key].add(count_mark(str(submission.job_id)))
+    return marks
+
+
+def counts_mark(work: Work, counts: Counts) -> str:
+    qubits = [circuit.qubits for circuit in work.copies]
+    return count_mark(f"{qubits} {array_digest(work.angles)} {array_digest(counts.histogram.astype(float))}")
+
+
 def last_sent(journal: Journal) -> datetime | None:
     """When the last submission went to a cloud; None offline."""
     times = journal.ledger.times_since(0.0)
@@ -74,9 +93,10 @@ def fit_run(experiment: Experiment, journal: Journal) -> Fit | None:
     if not measured:
         return None
     device, date = experiment.device, last_sent(journal)
-    return fit_noise(
+    fit = fit_noise(
         device, measured, model=experiment.model, drift=True, date=date, simulated=not device.is_qpu
     )
+    return fit.counting(set().union(*measurement_marks(journal).values()))
 
 
 def corrections_of(fit: Fit, placement: Placement) -> Floats | None:
@@ -109,6 +129,7 @@ def read_probe(
     assert experiment.probe is not None
     device, measured = experiment.device, measured_in([(work, counts)])
     fit = fit_noise(device, measured, model=experiment.model, date=date, simulated=not device.is_qpu)
+    fit = fit.counting([counts_mark(work, counts)])
     rates = FittedRates.of(experiment, fit, copies)
     frequencies = counts.ones / counts.shots[:, None, None]
     found = []

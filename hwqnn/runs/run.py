@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.backends.protocol import Cost
@@ -77,6 +77,13 @@ class Run(Summarized):
     def job(self) -> Job:
         """Its settings, with the current budget."""
         return self._place.job() if isinstance(self._place, RunFolder) else self._experiment.job
+
+    @property
+    def identity(self) -> dict[str, Any] | None:
+        """Its settings, with hashes of its table, circuit and device; None in format version 1."""
+        if isinstance(self._place, RunFolder):
+            return self._place.stored_job().identity
+        return self._experiment.identity
 
     @property
     def state(self) -> str:

@@ -5,8 +5,8 @@
   `-result.json` beside it, or a folder or zip of jobs.
 - **Braket tasks and program sets, as they lie in S3.** A task's `results.json`, or a folder or zip of tasks.
 
-Counts of another device are refused. A circuit is left out, with a note of the cause, if the files do not say
-what ran or the twin cannot simulate it:
+A job counts once, however often it is given: a learned file remembers its jobs. Counts of another device are
+refused. A circuit is left out, with a note, if the files do not say what ran or the twin cannot simulate it:
 
 - a Braket program that is not verbatim;
 - an IBM job with twirling or dynamical decoupling, an Estimator job, and circuits sent as OpenQASM or in QPY
@@ -26,8 +26,8 @@ extreme figure on the part that it affects.
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -37,13 +37,14 @@ from hwqnn.compiler.native import dead_parts
 from hwqnn.devices.device import Device
 from hwqnn.devices.profile import device_profiles
 from hwqnn.devices.readers.counts import read_counts
+from hwqnn.devices.readers.download import COUNTED
 from hwqnn.devices.snapshot import device_document
 from hwqnn.display import plural
 from hwqnn.errors import InputError
 from hwqnn.records.folder import RunFolder
 from hwqnn.report.progress import progress
 from hwqnn.runs.folder import load_experiment
-from hwqnn.runs.learning import journalled_counts, last_sent
+from hwqnn.runs.learning import journalled_counts, last_sent, measurement_marks
 from hwqnn.storage import JOB, check_writable, is_file, write_file
 from hwqnn.twin.fit import fit_noise
 from hwqnn.twin.learn import learn_noise
@@ -84,6 +85,7 @@ def learn_from(device: Device | str, sources: Place | Sequence[Place], *, out: P
     with progress("Learning the noise") as advance:
         found = [(_run if is_file(path / JOB) else _download)(path, learned) for path in paths.values()]
         found.sort(key=lambda source: source.date or datetime.now(UTC))
+        found = _new_to_unmarked(learned, found)
         for done, source in enumerate(found, 1):
             try:
                 learned = source.update(learned)
@@ -93,6 +95,24 @@ def learn_from(device: Device | str, sources: Place | Sequence[Place], *, out: P
     if out is not None:
         write_file(Path(out), device_document(learned))
     return learned
+
+
+def _new_to_unmarked(device: Device, sources: list[_Source]) -> list[_Source]:
+    """Noise that an earlier release learned has no marks of its jobs, but only the date of the last."""
+    belief = device.noise.belief
+    if belief is None or belief.date is None or belief.counted:
+        return sources
+    for source in sources:
+        if source.date == belief.date:
+            log.warning("Left out %s: %s.", source.path, COUNTED)
+        elif source.date and source.date < belief.date:
+            log.warning(
+                "%s does not record its jobs. If %s was among them, it now counts twice: start again from "
+                "the calibration, with all the sources.",
+                device.name,
+                source.path,
+            )
+    return [source for source in sources if source.date != belief.date]
 
 
 def _run(path: Path, device: Device) -> _Source:
@@ -106,18 +126,28 @@ def _run(path: Path, device: Device) -> _Source:
             raise InputError(f"{path} is a simulated run, and says nothing of the real {device.name}.")
         log.warning("%s is a simulated run, so what is learned from it is its simulator's noise.", path)
     with folder.journal() as journal:
-        measured = journalled_counts(journal)
+        marks = measurement_marks(journal)
+        measured = {key: journalled_counts(journal, [key]) for key in marks}
         date = last_sent(journal)
     if not measured:
         raise InputError(f"{path} has measured nothing yet.")
-    if dead := dead_parts(list({each.circuit for each in measured}), device.calibration):
+    circuits = {each.circuit for copies in measured.values() for each in copies}
+    if dead := dead_parts(list(circuits), device.calibration):
         raise InputError(
             f"{path} used {dead[0]}, which is dead in {device.name}. Give the run's calibration."
         )
 
     def update(before: Device) -> Device:
+        known = set(before.noise.counted)
+        keys = [key for key in marks if known.isdisjoint(marks[key])]
+        if repeated := len(marks) - len(keys):
+            log.warning("Left out %s of %s, as counted already.", plural(repeated, "measurement"), path)
+        if not keys:
+            return before
+        new = [each for key in keys for each in measured[key]]
         simulated = not experiment.device.is_qpu
-        return fit_noise(before, measured, model=experiment.model, date=date, simulated=simulated).device
+        fit = fit_noise(before, new, model=experiment.model, date=date, simulated=simulated)
+        return fit.counting([mark for key in keys for mark in marks[key]]).device
 
     return _Source(path, date, update)
 
@@ -127,7 +157,18 @@ def _download(path: Path, device: Device) -> _Source:
     _check_chip(path, found.device, device)
     for cause, count in found.skipped.items():
         log.warning("Left out %s of %s: %s.", plural(count, "circuit"), path, cause)
-    update = partial(learn_noise, circuits=found.circuits, counts=found.counts, date=found.date)
+
+    def update(before: Device) -> Device:
+        known = set(before.noise.counted)
+        new = [index for index, job in enumerate(found.jobs) if job not in known]
+        if repeated := len(found.jobs) - len(new):
+            log.warning("Left out %s of %s: %s.", plural(repeated, "circuit"), path, COUNTED)
+        if not new:
+            return before
+        circuits = [found.circuits[index] for index in new]
+        after = learn_noise(before, circuits, [found.counts[index] for index in new], date=found.date)
+        return replace(after, noise=after.noise.counting(found.jobs))
+
     return _Source(path, found.date, update)
 
 

@@ -15,7 +15,7 @@ is the prior of the next fit. Many circuits of few shots teach more than few of 
   slow, only the scale and the angles are learned.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import exp, sqrt
@@ -89,6 +89,10 @@ class Fit:
         """The noise, as a multiple of the calibration's."""
         return self.device.noise.scale
 
+    def counting(self, marks: Collection[str]) -> "Fit":
+        """With a device that remembers these marks of its counts."""
+        return replace(self, device=replace(self.device, noise=self.device.noise.counting(marks)))
+
 
 def fit_noise(
     device: Device,
@@ -157,7 +161,8 @@ def fit_noise(
     )
     hidden = float(np.clip(effect / size, 0, _MOST_HIDDEN))
     latest = max(filter(None, [date, belief.date]), default=None)
-    after = Belief(spread, learned, lasting, outputs, latest, hidden, simulated or belief.simulated)
+    simulated = simulated or belief.simulated
+    after = Belief(spread, learned, lasting, outputs, latest, hidden, simulated, belief.counted)
     return Fit(
         replace(device, noise=Noise(scale) if scale_only else Noise(scale, {**noise.terms, **terms}, after)),
         scale_error=scale * spread,

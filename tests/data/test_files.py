@@ -15,6 +15,9 @@ from hwqnn.data import files
 from hwqnn.data.dataset import load_dataset
 from hwqnn.data.spec import DataSpec
 from hwqnn.errors import InputError
+from hwqnn.job.job import Job
+from hwqnn.job.starter import starter_job
+from hwqnn.prediction.experiment import Experiment
 from hwqnn.text_tables import csv_text, decode, parse_number
 
 _rng = np.random.default_rng(0)
@@ -222,3 +225,41 @@ def test_exported_text_is_never_a_formula():
     assert header == row[:-2] and row[-2:] == ["-1.5", "-2.0"]
     assert [cell.removeprefix("'") for cell in header] == texts
     assert not any(re.match(r"\s*[=+\-@]|\t", cell) for cell in header)
+
+
+@quick
+@given(st.floats(-1e9, 1e9), st.integers(1, 6), st.sampled_from(".,"), st.sampled_from(".,"))
+def test_a_mark_before_an_exponent_is_a_decimal_one_in_any_table(value, digits, written, decimal):
+    text = f"{value:.{digits}e}"
+    assert parse_number(text.replace(".", written), decimal) == float(text)
+
+
+def test_exponents_beside_decimal_commas(tmp_path):
+    (tmp_path / "t.csv").write_text("a;b;c;d\n2.239e-4;1.5E-3;0,5;1,234\n0,25;2.125e2;1,5;2,500\n")
+    table = files.read_table(tmp_path / "t.csv")
+    found = [table.numbers(name).tolist() for name in "abcd"]
+    assert found == [[2.239e-4, 0.25], [1.5e-3, 212.5], [0.5, 1.5], [1.234, 2.5]]
+    (tmp_path / "t.csv").write_text("a;b\n2.239e-4;1,234\n1.5e-3;2,500\n")
+    with pytest.raises(InputError, match="decimal one or group thousands"):
+        files.read_table(tmp_path / "t.csv")
+    (tmp_path / "t.csv").write_text("a;b\n2.239e-4;1.234\n1.5e-3;2.500\n")
+    assert files.read_table(tmp_path / "t.csv").numbers("b").tolist() == [1.234, 2.5]
+
+
+def started(path):
+    """The data of the job that `init` writes for a file."""
+    job = path.with_name("job.yaml")
+    job.write_text(starter_job(path, job, label=None, device="ideal", decimal=None, header=None)[0])
+    return Experiment(Job.load(job)).data
+
+
+@pytest.mark.parametrize(
+    ("order", "label", "classes"),
+    [("k a b", "0", (-1, 1)), ("n k a b", "1", (-1, 1)), ("k a j", "2", (0, 1, 2)), ("k j a", "2", ())],
+)
+def test_init_takes_the_first_column_if_it_alone_holds_classes(tmp_path, rng, order, label, classes):
+    columns = {"n": range(60), "k": [-1, 1] * 30, "j": [0, 1, 2] * 20, "a": rng.normal(size=60)}
+    columns["b"] = rng.normal(size=60)
+    np.savetxt(tmp_path / "t.txt", np.column_stack([columns[name] for name in order.split()]), "%.4f")
+    labels = started(tmp_path / "t.txt").labels
+    assert (labels.name, labels.classes) == (label, classes)

@@ -199,3 +199,10 @@ def test_any_edge_cell_is_read_whole_or_refused(cell):
     assert all(7 in pair and pair[0] != pair[1] for pair in edges)
     assert bool(edges) == bool(re.search(":", cell))
     assert len(edges) <= cell.count(":")
+
+
+def test_an_exponent_keeps_its_point_beside_decimal_commas():
+    rows = [with_decimal_commas(row) for row in ROWS]
+    rows[2] = [cell.replace("0,0003", "2.239e-4") for cell in rows[2]]
+    qubit = read_csv(saved(rows, delimiter=";")).qubit[1]
+    assert (qubit.gate_error, qubit.readout_ns) == (2.239e-4, 1560)

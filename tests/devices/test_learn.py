@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,8 @@ import hwqnn
 from hwqnn.records.folder import RunFolder
 from hwqnn.runs.folder import load_experiment
 from tests.circuits import device
+from tests.cloud.conftest import serve  # noqa: F401
+from tests.cloud.jobs import write_job
 from tests.devices.test_counts import save_job
 from tests.jobs import small_job
 
@@ -85,3 +88,49 @@ def test_a_run_folder_gives_the_noise_that_it_ran_under(tmp_path):
     np.testing.assert_allclose(found, truth, rtol=0.1)
     with pytest.raises(hwqnn.InputError, match="is a simulated run"):
         hwqnn.learn_from(chip.in_cloud(), tmp_path / "run")
+
+
+def test_a_job_counts_once_however_it_is_met_again(tmp_path, caplog):
+    folder = tmp_path / "jobs"
+    folder.mkdir()
+    job = readout_job(folder, 0.2)
+    once = hwqnn.learn_from("fake_manila", job, out=tmp_path / "once.json").noise
+    shutil.copytree(folder, tmp_path / "again")
+    shutil.move(tmp_path / "again", folder)
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", folder)
+    assert once.belief.outputs == 1
+    for start, sources in [
+        ("fake_manila", [folder]),
+        ("fake_manila", [job, archive, folder]),
+        (tmp_path / "once.json", [archive]),
+    ]:
+        caplog.clear()
+        assert hwqnn.learn_from(start, sources).noise == once
+        assert "counted already" in caplog.text
+    readout_job(folder, 0.21, name="job-b")
+    assert hwqnn.learn_from(tmp_path / "once.json", folder).noise.belief.outputs == 2
+
+
+def test_jobs_with_equal_counts_are_told_apart_by_their_ids(tmp_path):
+    for name, job_id in (("a", "one"), ("b", "two"), ("c", "one")):
+        info = readout_job(tmp_path, 0.2, name=name)
+        info.write_text(json.dumps(json.loads(info.read_text()) | {"id": job_id, "tags": [name]}))
+    assert hwqnn.learn_from("fake_manila", tmp_path).noise.belief.outputs == 2
+
+
+def test_a_file_without_marks_knows_its_last_job_by_the_date(tmp_path):
+    job, out = readout_job(tmp_path, 0.2), tmp_path / "learned.json"
+    hwqnn.learn_from("fake_manila", job, out=out)
+    out.write_text(json.dumps({k: v for k, v in json.loads(out.read_text()).items() if k != "counted"}))
+    assert hwqnn.learn_from(out, job).noise.belief.outputs == 1
+
+
+def test_a_run_counts_once_beside_its_copy_its_learned_file_and_its_vendors_jobs(serve, tmp_path, no_page):  # noqa: F811
+    server = serve("ibm_manila")
+    run = hwqnn.run(write_job(tmp_path, "ibm_manila", steps=1), tmp_path / "run").folder
+    learned = hwqnn.load_device(run / "learned.json")
+    download = readout_job(tmp_path, 0.2, backend="ibm_manila")
+    download.write_text(json.dumps(json.loads(download.read_text()) | {"id": next(iter(server.jobs))}))
+    assert hwqnn.learn_from(learned, [run, download]).noise == learned.noise
+    twice = hwqnn.learn_from(run / "calibration.json", [run, shutil.copytree(run, tmp_path / "copy")])
+    assert twice.noise.belief.outputs == learned.noise.belief.outputs

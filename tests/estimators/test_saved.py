@@ -103,7 +103,7 @@ def test_an_estimators_file_gives_its_predictions(kind, apply, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "format version 3"),
+        ({"version": 99}, "format version 99"),
         ({"weights": [1.0]}, "damaged"),
         ({"labels": 3}, "damaged (labels"),
         ({"format": 1}, "not a saved model"),

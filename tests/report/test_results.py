@@ -21,6 +21,8 @@ from qiskit.quantum_info import Statevector
 
 import hwqnn
 from hwqnn import InputError, Model
+from hwqnn.backends.simulated import aer
+from hwqnn.devices.snapshot import to_document
 from hwqnn.experiments.grid import expand
 from hwqnn.experiments.sweep import run_sweep
 from hwqnn.figures import vector_file
@@ -275,6 +277,44 @@ def test_runs_that_differ_in_their_seed_are_averaged(tmp_path):
     (row,) = hwqnn.compare(*runs).tables["seeds"].records()
     losses = [found.history.test_loss[-1] for found in runs]
     assert (row["test_loss"], row["test_loss_sd"]) == pytest.approx((np.mean(losses), np.std(losses, ddof=1)))
+
+
+@pytest.mark.parametrize("differs", ["table", "circuit", "given weights", "calibration"])
+def test_runs_of_other_contents_under_the_same_names_are_not_averaged(tmp_path, differs):
+    runs = []
+    for seed, kind in enumerate([0, 0, 1]):
+        place = tmp_path / str(seed)
+        place.mkdir()
+        rows = np.random.default_rng(kind if differs == "table" else 0).normal(size=(40, 3))
+        np.save(place / "rows.npy", rows)
+        np.save(place / "w.npy", np.full(4, 0.1 + kind))
+        chip = to_document(hwqnn.load_device("fake_manila").calibration)
+        chip["qubits"][0]["misread_0"] += 0.1 * kind * (differs == "calibration")
+        (place / "chip.json").write_text(json.dumps(chip))
+        changes = {"data.source": str(place / "rows.npy"), "data.label": 2, "seed": seed}
+        changes["device"] = str(place / "chip.json")
+        if differs == "given weights":
+            changes["model.weights"] = str(place / "w.npy")
+        model = Model.reuploading(qubits=2, layers=1 + kind, features=2) if differs == "circuit" else None
+        runs.append(run(place / "run", changes, model=model))
+    results = hwqnn.compare(*runs)
+    pair, single = results.tables["seeds"].records()
+    assert [(row[differs], row["seeds"]) for row in (pair, single)] == [("1", 2), ("2", 1)]
+    assert pair["test_loss"] == pytest.approx(np.mean([found.history.test_loss[-1] for found in runs[:2]]))
+    assert "The runs used 2 different" in results.methods.paragraph()
+    assert "seeds" not in hwqnn.compare(*runs[1:]).tables
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"device": "ideal"}, {"device": "ideal", "model.qubits": 7, "model.layers": 7, "training.steps": 0}],
+)
+def test_the_methods_name_aers_simulator_only_if_it_ran(tmp_path, monkeypatch, changes):
+    calls = []
+    real = aer.run_on_aer
+    monkeypatch.setattr(aer, "run_on_aer", lambda *given: calls.append(1) or real(*given))
+    paragraph = hwqnn.compare(run(tmp_path, {"simulator": "aer"} | changes)).methods.paragraph()
+    assert ("used Qiskit Aer" in paragraph) == bool(calls) == ("model.qubits" in changes)
 
 
 def test_a_sweep_has_a_page_and_figures(cli, tmp_path):

@@ -255,3 +255,14 @@ def test_blocks_are_used_again_only_for_noises_with_the_same_terms():
         noises = [Noise(1.3, terms)]
         found, fresh = (DensityEngine(build(native, calibration, noises)) for build in (Fused.of, Fused))
         np.testing.assert_array_equal(found.outputs(angles), fresh.outputs(angles))
+
+
+def test_at_one_seed_each_chip_hides_errors_of_its_own():
+    chips = [device(name) for name in ("fake_fez", "fake_brisbane", "fake_garnet")]
+    errors = [
+        [noise.term(kind, qubit) for kind in ("misread_0", "pulse", "dephasing") for qubit in range(1, 21)]
+        for noise in (chip.typical(0).noise for chip in chips)
+    ]
+    assert np.abs(np.corrcoef(errors) - np.eye(3)).max() < 0.45  # 3.5 standard errors
+    renamed = replace(chips[2], name="mine", calibration=replace(chips[2].calibration, name="mine"))
+    assert renamed.typical(0).noise == chips[2].typical(0).noise

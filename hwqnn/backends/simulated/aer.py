@@ -62,6 +62,10 @@ class AerDevice:
         """About how long a row of one copy takes. A copy that is too wide is refused."""
         return self._seconds(copy, self._batched(copy, frozenset()))
 
+    def uses_state_vector(self, copy: NativeCircuit) -> bool:
+        """Whether Aer's own simulator runs this copy. Otherwise Aer only builds the channels."""
+        return self.row_seconds(copy) == self._vector_seconds(copy)
+
     def _build(self, copy: NativeCircuit, beside: frozenset[int]) -> BatchedCircuit:
         return BatchedCircuit(noisy_steps(copy, self._calibration, self._noise, beside=beside), copy.readout)
 

@@ -59,7 +59,12 @@ def read_counts(path: str | PathLike[str]) -> MeasuredCircuits:
         )
     date = max(download.dates, default=None)
     return MeasuredCircuits(
-        download.circuits, download.counts, download.devices.pop(), date, dict(download.skipped)
+        download.circuits,
+        download.counts,
+        download.devices.pop(),
+        date,
+        dict(download.skipped),
+        download.jobs,
     )
 
 

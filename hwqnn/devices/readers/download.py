@@ -12,11 +12,14 @@ from typing import IO, Any
 
 from qiskit import QuantumCircuit
 
+from hwqnn.devices.belief import count_mark
 from hwqnn.display import Summarized, moment, plural
 from hwqnn.errors import InputError
+from hwqnn.storage import digest
 
 MAX_BYTES = 500_000_000  # of all its files and arrays, unpacked
 MAX_INSTRUCTIONS = 10_000_000
+COUNTED = "that job is counted already"
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +33,7 @@ class MeasuredCircuits(Summarized):
         device: The vendor's name for the device, or its ARN.
         date: When the last of them ran, if the files say.
         skipped: How many circuits were left out, for each cause.
+        jobs: For each circuit, a mark of the job that ran it.
     """
 
     circuits: list[QuantumCircuit]
@@ -37,6 +41,7 @@ class MeasuredCircuits(Summarized):
     device: str
     date: datetime | None
     skipped: dict[str, int]
+    jobs: list[str]
 
     def summary(self) -> str:
         shots = sum(sum(counts.values()) for counts in self.counts)
@@ -59,6 +64,9 @@ class Download:
         self.devices: set[str] = set()
         self.dates: list[datetime] = []
         self.skipped: Counter[str] = Counter()
+        self.jobs: list[str] = []
+        self._job = ""  # the mark of the job that is being read
+        self._earlier: set[str] = set()  # those of the jobs before it that gave a circuit
         self._bytes_left = MAX_BYTES
         self._instructions = 0
 
@@ -82,12 +90,21 @@ class Download:
             parsed = datetime.fromisoformat(date)
             self.dates.append(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC))
 
+    def begin(self, job_id: str | None, documents: object) -> None:
+        """The circuits that follow are one job's. Without an id, it is known by its `documents`."""
+        self._earlier.update(self.jobs[-1:])
+        self._job = count_mark(str(job_id or digest(documents)))
+
     def add(self, circuit: QuantumCircuit, counts: dict[str, int]) -> None:
+        if self._job in self._earlier:
+            self.skipped[COUNTED] += 1
+            return
         self._instructions += 100 + len(circuit)  # an empty circuit takes room too
         if self._instructions > MAX_INSTRUCTIONS:
             raise InputError(f"the circuits pass the limit of {MAX_INSTRUCTIONS:,} gates. Give fewer jobs.")
         self.circuits.append(circuit)
         self.counts.append(counts)
+        self.jobs.append(self._job)
 
     def _counted(self, content: bytes) -> bytes:
         if len(content) > self._bytes_left:

@@ -45,6 +45,7 @@ def read_task(download: Download, name: str) -> None:
 
     task = part(top["taskMetadata"], folder)
     download.add_job(task["deviceId"], task.get("endedAt") or task.get("createdAt"))
+    download.begin(task.get("id"), [task, top])
     if "programResults" not in top:
         action = top["additionalMetadata"]["action"]
         _add(download, action.get("source", ""), action.get("inputs") or {}, top, task["shots"])

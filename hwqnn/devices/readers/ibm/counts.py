@@ -43,6 +43,7 @@ def read_job(download: Download, info_name: str) -> None:
         if not info.get("params"):
             raise Unusable("the download lacks the job's circuits, as that of a private job does")
         result = download.document(info_name.removesuffix(INFO) + RESULT)
+        download.begin(info.get("id"), [info, result])
         read = _executor_pubs if "quantum_program" in info["params"] else _sampler_pubs
         for pub in read(download, info["params"], result):
             try:

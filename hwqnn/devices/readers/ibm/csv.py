@@ -23,7 +23,7 @@ from hwqnn.devices.readers.ibm.table import (
 from hwqnn.devices.readings import CouplerReading, QubitReading, Readings, check_size, in_unit
 from hwqnn.devices.repair import repair
 from hwqnn.errors import InputError
-from hwqnn.text_tables import decimal_mark
+from hwqnn.text_tables import decimal_mark, exponent_mark
 
 _PULSES = ("sx", "u2", "x", "u3")
 _READOUTS = ("readout", "measure")
@@ -108,8 +108,8 @@ def _decimal_marks(table: Table) -> dict[str, str | None]:
     cells = {
         name: [row[column.index] for row in table.rows.values()] for name, column in table.columns.items()
     }
-    overall = decimal_mark(chain(*cells.values()))
-    return {name: decimal_mark(column) or overall for name, column in cells.items()}
+    overall = decimal_mark(chain(*cells.values())) or exponent_mark(chain(*cells.values()))
+    return {name: decimal_mark(column) or exponent_mark(column) or overall for name, column in cells.items()}
 
 
 def _couplers(edges: dict[str, Edges]) -> list[CouplerReading]:
