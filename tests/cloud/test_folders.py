@@ -133,6 +133,15 @@ def test_status_and_cancel_see_predictions_clones_and_apply(server, fitted, aban
     assert fitted.predict(X).shape == Y.shape
 
 
+def test_an_interrupted_prediction_leaves_the_rest_of_the_budget_free(server, fitted, abandon):
+    abandon(fitted.predict, X)
+    (waiting,) = queued(server)
+    assert (
+        hwqnn.status("iris").reserved.qpu_seconds == waiting.details["limit"] < 4 * waiting.cost.qpu_seconds
+    )
+    classifier(budget=1000, folder="iris").fit(X[::2], Y[::2])
+
+
 def test_status_and_cancel_see_the_pytorch_layer(server, abandon):
     torch = pytest.importorskip("torch")
     from hwqnn.estimators.torch_layer import QNNLayer

@@ -13,8 +13,9 @@ randomization is a row. `ibm_phoenix` has figures of its own in its profile.
 The price, $1.60 a second, is Pay-As-You-Go's; `backends/ibm.yaml` gives its date. A job's `prices` and
 `timing` override any of these.
 
-**Time limits.** Each job's `max_execution_time` is its share of the remaining budget, so IBM stops a job that
-would overspend. A stopped job is billed and gives no result, so:
+**Time limits.** Each job's `max_execution_time` is twice its expected time and three seconds, or else its
+share of what is left of the budget and the run's ceiling. It is what the job reserves, and IBM stops a job
+that would pass it. A stopped job is billed and gives no result, so:
 
 - The budget must be 20% and one second above the price (`timing.margin`). The margin is spent only if the
   device is slow.
@@ -23,9 +24,9 @@ would overspend. A stopped job is billed and gives no result, so:
 - The run stops sooner than send a job that would probably be cut off. Expected times follow those that the
   run has seen.
 - If a job is stopped all the same, the step's other jobs are cancelled, and the run stops and says what was
-  lost.
+  lost. On resuming, that step's jobs share all that is left.
 
-A budget of `shots` alone sets no time limit.
+Outside a run, a budget of `shots` alone sets no time limit.
 
 **What is booked** depends on what IBM reports:
 
