@@ -20,7 +20,7 @@ Document = dict[str, Any]
 Format = Literal["job", "setup", "record", "model", "circuit", "calibration", "journal"]
 
 VERSIONS: dict[Format, int] = {
-    "job": 2,
+    "job": 3,
     "setup": 3,
     "record": 1,  # a prediction, a result or a sweep's cell
     "model": 3,
@@ -65,6 +65,12 @@ def _job_from_1(stored: Document) -> Document:
         "fingerprint": stored["fingerprint"],
         "wallet_depth": 0,
     }
+
+
+def _job_from_2(stored: Document) -> Document:
+    """Even dated rows were split at random. The run keeps that split, and its job still finds it."""
+    stored["job"]["data"]["split"] = "random"
+    return stored | {"before_time_splits": True}
 
 
 def _setup_from_1(stored: Document) -> Document:
@@ -116,6 +122,7 @@ def _model_from_2(stored: Document) -> Document:
 _STEPS: dict[tuple[Format, int], Callable[[Document], Document]] = {
     ("calibration", 1): lambda stored: stored,  # version 2 only adds learned noise
     ("job", 1): _job_from_1,
+    ("job", 2): _job_from_2,
     ("setup", 1): _setup_from_1,
     ("setup", 2): _setup_from_2,
     ("model", 1): _model_from_1,
@@ -136,6 +143,8 @@ def version_1_fingerprint(
     fields = deepcopy(given)
     if fields.get("noise") == "calibrated":
         del fields["noise"]
+    if fields["data"].get("split") == "random":
+        del fields["data"]["split"]
     for (name, field), default in _EARLIER_DEFAULTS.items():
         if fields.get(name, {}).get(field) == default:
             del fields[name][field]

@@ -7,6 +7,7 @@ import numpy as np
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.data.columns import Column, checked_numbers, encode, fit_column, missing_cell
+from hwqnn.data.dates import TimeOrder, time_order
 from hwqnn.data.label_column import LabelColumn, find_labels, read_labels
 from hwqnn.data.labels import Labels
 from hwqnn.data.preprocessing import Preprocessing, check_width, fit_preprocessing, for_own_circuit
@@ -14,7 +15,15 @@ from hwqnn.data.screening import misleading_columns, summary_rows, tame_range, w
 from hwqnn.data.selection import kept_rows, totals_note
 from hwqnn.data.sources import IMAGE_SOURCES, NAMED_SOURCES, load_source
 from hwqnn.data.spec import DataSpec
-from hwqnn.data.splits import Parts, split_rows, split_sizes, validation_fold
+from hwqnn.data.splits import (
+    Parts,
+    row_count,
+    split_by_time,
+    split_rows,
+    split_sizes,
+    time_fold,
+    validation_fold,
+)
 from hwqnn.data.table import Table
 from hwqnn.errors import InputError
 
@@ -27,13 +36,15 @@ class Split:
     targets: Floats  # of shape (rows, read-outs)
     weights: Floats | None = None  # how much each row counts, where they differ
     columns: Floats | None = None  # the encoded columns before any PCA, for classical baselines; not stored
+    times: Ints | None = None  # each row's place in time, where the split is by time; not stored
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, rows: Ints) -> "Split":
         weights, columns = (None if part is None else part[rows] for part in (self.weights, self.columns))
-        return Split(self.rows[rows], self.targets[rows], weights, columns)
+        times = None if self.times is None else self.times[rows]
+        return Split(self.rows[rows], self.targets[rows], weights, columns, times)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +57,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what was dropped or filled in, for the user to read
     cautions: tuple[str, ...] = ()  # those of the notes that tell what screening changed unasked
     source_rows: dict[str, Ints] | None = None  # by split, each row's number in its file or array
+    time_order: str | None = None  # by what the rows were split in time
 
     @property
     def features(self) -> int:
@@ -79,16 +91,51 @@ class Samples:
         """
         spec, from_test = self.spec, self.table.from_test
         pool = np.arange(len(self.table)) if from_test is None else np.flatnonzero(~from_test)
-        if not training and spec.test is None and spec.train is None:
+        if not training and spec.test is None and spec.train is None and from_test is None:
             return pool, pool[:0], pool
-        sizes = split_sizes(spec, len(pool), every_row=every_row)
-        groups = None if self.groups is None else self.groups[pool]
-        train, validation, test = split_rows(self.labels.strata[pool], sizes, self._seed(seed), groups)
-        return pool[train], pool[validation], pool[test] if from_test is None else np.flatnonzero(from_test)
+        sizes = split_sizes(spec, len(pool), every_row=every_row, tests=from_test is None)
+        if self.time_order:
+            train, validation, test = split_by_time(self.time_order.ranks[pool], sizes, self._seed(seed))
+        else:
+            groups = None if self.groups is None else self.groups[pool]
+            train, validation, test = split_rows(self.labels.strata[pool], sizes, self._seed(seed), groups)
+        return pool[train], pool[validation], pool[test] if from_test is None else self._own_test_rows(seed)
+
+    def _own_test_rows(self, seed: int) -> Ints:
+        """Those of a test file or an archive's test arrays, or as many of them as `data.test` asks for."""
+        assert self.table.from_test is not None
+        rows = np.flatnonzero(self.table.from_test)
+        count = row_count(self.spec.test, len(rows))
+        if count > len(rows):
+            raise InputError(f"data.test is {count:,}, but {self.table.origin} has {len(rows):,} test rows.")
+        if count in (0, len(rows)):
+            return rows
+        return rows[split_rows(self.labels.strata[rows], (len(rows), 0, count), self._seed(seed))[2]]
 
     def fold(self, parts: Parts, seed: int, index: int) -> Parts:
         """A fold of the rows that are not test rows in `parts`, with its held-out rows last."""
+        if self.table.from_test is not None:  # even those that are not in use
+            parts = parts[0], parts[1], np.flatnonzero(self.table.from_test)
+        if self.time_order:
+            return time_fold(self.time_order.ranks, parts, self._seed(seed), index)
         return validation_fold(self.labels.strata, parts, self._seed(seed), index, self.groups)
+
+    @cached_property
+    def time_order(self) -> TimeOrder | None:
+        return time_order(self.table, self.spec, [label.name for label in self.labels.each])
+
+    def in_time(self, data: Dataset, parts: Parts) -> Dataset:
+        """`data`, which holds the rows of `parts`, with their places in time and a note of the split."""
+        if not (order := self.time_order):
+            return data
+        train, validation, test = (
+            replace(getattr(data, name), times=order.ranks[part])
+            for name, part in zip(SPLITS, parts, strict=True)
+        )
+        notes = data.notes
+        if len(validation) or (len(test) and not data.scores_every_row and self.table.from_test is None):
+            notes += (f"Split in time by {order.by}: the earlier rows train. data.split can change that.",)
+        return replace(data, train=train, validation=validation, test=test, notes=notes, time_order=order.by)
 
     def _seed(self, seed: int) -> int:
         return seed if self.spec.seed is None else self.spec.seed
@@ -164,9 +211,10 @@ class Samples:
             for block, part in zip(blocks, parts, strict=True)
         )
         numbers = {name: self.table.row_numbers[part] for name, part in zip(SPLITS, parts, strict=True)}
-        return Dataset(
+        data = Dataset(
             train, validation, test, preprocessing, labels, (*notes, *cautions), tuple(cautions), numbers
         )
+        return self.in_time(data, parts)
 
     @property
     def _is_screened(self) -> bool:

@@ -83,7 +83,8 @@ def table_of_rows(origin: str, rows: Iterator[Row], known: Header, lines: int = 
     if not named and known.present is None and not any(map(readings, first)):
         notes.append(f"Row {top[0][0]} was read as data, not as a header. data.header can say otherwise.")
     columns = {name: cells[i] for name, i in zip(names, kept, strict=True)}
-    return Table(origin, columns, numbers, named=named, notes=tuple(notes))
+    index = None if header[0] else cells[0]
+    return Table(origin, columns, numbers, named=named, notes=tuple(notes), index=index)
 
 
 def _separator(sample: str) -> str:

@@ -130,7 +130,17 @@ def frame_table(frame: Any, origin: str) -> Table:
         else:
             columns[name] = np.where(series.isna(), "", _cells(series.to_numpy(dtype=object)))
     declared = tuple(name for name, dtype in zip(names, frame.dtypes, strict=True) if dtype == "category")
-    return Table(origin, columns, np.arange(len(frame)), categorical=declared)
+    return Table(
+        origin, columns, np.arange(len(frame)), categorical=declared, index=_index_texts(frame.index)
+    )
+
+
+def _index_texts(index: Any) -> NDArray[Any] | None:
+    """Of its level of dates, or else of its first level of text."""
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    texts = [level for level in levels if level.dtype.kind not in "iufb"]
+    texts.sort(key=lambda level: not hasattr(level, "year"))
+    return _cells(texts[0].astype(str).to_numpy(dtype=object)) if texts else None
 
 
 def _numpy_table(path: Path) -> Table:

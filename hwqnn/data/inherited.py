@@ -42,7 +42,8 @@ def inherited_dataset(
     )
     notes = (*samples.table.notes, *samples.labels.notes, _NOTE, *cautions)
     numbers = {name: samples.table.row_numbers[part] for name, part in zip(SPLITS, parts, strict=True)}
-    return Dataset(train, validation, test, preprocessing, labels, notes, tuple(cautions), numbers)
+    data = Dataset(train, validation, test, preprocessing, labels, notes, tuple(cautions), numbers)
+    return samples.in_time(data, parts)
 
 
 def _without_labels(samples: Samples) -> Table:

@@ -49,7 +49,8 @@ class LabelColumn:
             absent = counts.argmin()
             raise InputError(
                 f"Class {self.classes[absent]!r} has {(self.values == absent).sum()} rows, and none is among "
-                f"the {len(train)} training rows. Raise data.train, or leave it out with data.classes."
+                f"the {len(train)} training rows. Raise data.train, leave it out with data.classes, or for "
+                "dated rows set data.split: random."
             )
         return Labels(task="classification", name=self.name, classes=self.classes)
 

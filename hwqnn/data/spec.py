@@ -1,8 +1,8 @@
 """The `data` section of a job file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hwqnn.spec import Spec
 
@@ -31,6 +31,9 @@ class DataSpec(Spec):
     """Test rows, as a count, a share or a file. By default a quarter, or what train leaves, up to 500."""
     validation: Annotated[int, Field(ge=0)] | Share = 0
     """Rows set aside for early stopping and for choosing among starts or settings."""
+    split: Literal["auto", "random", "time"] = "auto"
+    """time tests on the latest rows, by their dates or else their order. auto is time for rows in order of a
+    date, unless there is a group."""
     group: str | None = None
     """A column, such as a patient, whose rows must not be split among training, validation and test."""
     seed: Annotated[int, Field(ge=0)] | None = None
@@ -57,3 +60,9 @@ class DataSpec(Spec):
     """Whether the first row of a text file or a sheet names the columns. By default its cells decide."""
     folder: str | None = None
     """For mnist and fashion_mnist, a folder of IDX files to read in place of OpenML."""
+
+    @model_validator(mode="after")
+    def _one_way_to_split(self) -> Self:
+        if self.split == "time" and self.group is not None:
+            raise ValueError("split is time, which cannot also keep each group whole. Remove one of them.")
+        return self

@@ -1,4 +1,4 @@
-"""Seeded, stratified choice of training, validation and test rows.
+"""The choice of training, validation and test rows: seeded and stratified, or by time.
 
 `train`, `test` and `validation` are counts or shares. Splits follow the job's `seed`. By default a quarter of
 the rows, up to 500, are test rows, and the rest, up to 2,000, are training rows. Given `train` alone, the
@@ -8,6 +8,8 @@ it evaluates. With `test` fixed, a smaller training set lies inside a larger one
 - **`test: test.csv`**: Takes the test rows from a second file, with the same columns and the label.
 - **`group: patient`**: Keeps each value's rows in one part, in `hwqnn plan`'s folds too. Sizes are met as
   nearly as whole groups allow, and the column is not learnt from.
+- **`split: time`**: The default for rows in order of a date. The latest rows are the test rows, those before
+  them validate, and no date is on two sides. Each of `hwqnn plan`'s folds trains on rows before its own.
 - **`seed: 3`**: Fixes the split while the job's `seed` varies the start and the shots.
 
 With `training.steps: 0` and no `start: twin`, nothing is trained, so every row is a test row unless `train`
@@ -31,11 +33,13 @@ FOLDS = 5
 Parts = tuple[Ints, Ints, Ints]  # indices of the training, validation and test rows
 
 
-def split_sizes(spec: DataSpec, rows: int, *, every_row: bool = False) -> tuple[int, int, int]:
-    """The numbers of training, validation and test rows."""
+def split_sizes(
+    spec: DataSpec, rows: int, *, every_row: bool = False, tests: bool = True
+) -> tuple[int, int, int]:
+    """The numbers of training, validation and test rows among `rows`, which may give no `tests`."""
     train = row_count(spec.train, rows)
     validation = row_count(spec.validation, rows)
-    test = row_count(spec.test, rows)
+    test = row_count(spec.test, rows) if tests else 0
     if every_row:
         train = min(train or rows, rows - validation - test)
         if train < 2:
@@ -43,7 +47,7 @@ def split_sizes(spec: DataSpec, rows: int, *, every_row: bool = False) -> tuple[
                 f"X has {rows:,} sample(s), which leaves {max(train, 0)} to train on; expected 2 or more."
             )
         return train, validation, test
-    if spec.test is None:
+    if spec.test is None and tests:
         test = max(1, min(DEFAULT_MOST_TEST, rows - train - validation if train else rows // 4))
     if spec.train is None:
         train = min(DEFAULT_MOST_TRAIN, rows - test - validation)
@@ -97,6 +101,42 @@ def validation_fold(
     if groups is not None:
         checked = _nearest(1 + np.flatnonzero(np.diff(groups[rest])), checked)
     return rest[checked:][: len(parts[0])], rest[:checked], blocks[fold][:DEFAULT_MOST_TEST]
+
+
+def split_by_time(times: Ints, sizes: tuple[int, int, int], seed: int) -> Parts:
+    """The latest rows test, and those before them validate. Sizes are met as nearly as whole dates allow."""
+    train, validation, test = sizes
+    order, ends = _latest_first(times)
+    if len(ends) <= (test > 0) + (validation > 0):
+        raise InputError(f"The rows have {len(ends)} date(s), too few to split by. Set data.split: random.")
+    tested = _nearest(ends[: -1 - (validation > 0)], test)
+    held = tested + _nearest(ends[ends > tested][:-1] - tested, validation)
+    rest = order[held:] if sum(sizes) >= len(order) else order[held:][:train]
+    return generator(seed, "training order").permutation(rest), order[tested:held][::-1], order[:tested][::-1]
+
+
+def time_fold(times: Ints, parts: Parts, seed: int, index: int) -> Parts:
+    """One of five stretches in the later half of all but the test rows, with rows before it to train on."""
+    pool = np.setdiff1d(np.arange(len(times)), parts[2])
+    order, ends = _latest_first(times[pool])
+    spare = 1 + (len(parts[1]) > 0)  # dates that the earliest fold trains and validates on
+    if len(ends) < FOLDS + spare:
+        raise InputError(f"There are {len(ends)} dates besides the test rows; folds need {FOLDS + spare}.")
+    size = max(1, min(DEFAULT_MOST_TEST, len(pool) // (2 * FOLDS)))
+    start = stop = 0
+    for fold in range(1 + index % FOLDS):
+        allowed = ends[: len(ends) - spare - (FOLDS - 1 - fold)]
+        start, stop = stop, _nearest(allowed[allowed > stop], stop + size)
+    earlier = pool[order[stop:]]
+    checked = min(len(parts[1]), len(earlier) // 2)
+    train, validation, _ = split_by_time(times[earlier], (len(parts[0]), checked, 0), seed)
+    return earlier[train], earlier[validation], pool[order[start:stop]][::-1]
+
+
+def _latest_first(times: Ints) -> tuple[Ints, Ints]:
+    """The rows in that order, and the places at which it may be cut."""
+    order = np.argsort(times, kind="stable")[::-1]
+    return order, np.append(1 + np.flatnonzero(np.diff(times[order])), len(order))
 
 
 def _nearest(ends: Ints, size: int) -> int:

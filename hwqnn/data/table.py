@@ -63,6 +63,7 @@ class Table:
     notes: tuple[str, ...] = ()  # what the reader had to decide
     test_origin: str | None = None  # of the rows that were appended from a test file
     from_test: NDArray[np.bool_] | None = None  # marks those rows
+    index: NDArray[Any] | None = None  # the text of a row index, which may date the rows
 
     @classmethod
     def of_matrix(cls, origin: str, matrix: NDArray[Any], names: list[str] | None = None) -> "Table":
@@ -83,7 +84,9 @@ class Table:
 
     def _cut(self, columns: dict[str, NDArray[Any]], rows: NDArray[Any] | slice) -> "Table":
         from_test = None if self.from_test is None else self.from_test[rows]
-        return replace(self, columns=columns, row_numbers=self.row_numbers[rows], from_test=from_test)
+        index = None if self.index is None else self.index[rows]
+        numbers = self.row_numbers[rows]
+        return replace(self, columns=columns, row_numbers=numbers, from_test=from_test, index=index)
 
     def with_test_rows(self, test: "Table", needed: list[str]) -> "Table":
         """Both tables' rows, with the columns matched by name or, if either has none, by position."""
@@ -113,6 +116,7 @@ class Table:
             decimal=decimal,
             notes=self.notes + test.notes,
             test_origin=test.origin,
+            index=None if self.index is None else np.append(self.index, np.full(len(test), "", object)),
             from_test=np.repeat([False, True], [len(self), len(test)]),
         )
 

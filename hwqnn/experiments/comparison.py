@@ -170,7 +170,8 @@ def _differences(runs: Sequence[Run]) -> list[dict[str, Any]]:
                 {f"{name}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {name: value}
             )
         files = {name: PurePath(fields[name]).name for name in _PATHS if isinstance(fields[name], str)}
-        jobs.append(fields | files | {"device": run.result.device})
+        split = "time" if run.design.time_order else "random"
+        jobs.append(fields | files | {"device": run.result.device, "data.split": split})
     differing = [name for name in jobs[0] if any(job[name] != jobs[0][name] for job in jobs)]
     settings = [{name: job[name] for name in differing} for job in jobs]
     alike = [digest({name: value for name, value in own.items() if name != "seed"}) for own in settings]
@@ -224,7 +225,7 @@ def _circuits(models: Mapping[str, Model]) -> dict[str, Model]:
 
 def _facts(run: Run) -> dict[str, str]:
     folder = {"Folder": run.folder.resolve().name} if run.folder else {}
-    return folder | origin.facts(run.result, run.job)
+    return folder | origin.facts(run.result, run.job, run.design.time_order)
 
 
 def _raw(named: Mapping[str, Run]) -> Files:

@@ -21,6 +21,7 @@ from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.folder import RunFolder, claimed
 from hwqnn.report.progress import progress
+from hwqnn.runs.running import split_at_random
 from hwqnn.storage import JOB, digest, write_file
 
 log = logging.getLogger("hwqnn")
@@ -142,8 +143,12 @@ def _key(experiment: Experiment, device: str | None, root: Path, quick: bool) ->
     if device is not None:  # it is free, so another release works it out again
         identity = experiment.identity_on(device) | {"release": __version__}
         return ("twin-" if quick else "run-") + digest(identity)[:16]
-    earlier = f"run-{experiment.version_1_fingerprint()[:16]}"
-    return earlier if (root / CLOUD / earlier).is_dir() else f"run-{digest(experiment.identity)[:16]}"
+    shuffled = split_at_random(experiment)
+    for name in (shuffled.version_1_fingerprint(), digest(shuffled.identity)):
+        place = RunFolder(root / CLOUD / f"run-{name[:16]}")
+        if place.has(JOB) and place.stored_job().before_time_splits:
+            return place.path.name
+    return f"run-{digest(experiment.identity)[:16]}"
 
 
 def _outcomes(

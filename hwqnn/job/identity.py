@@ -35,7 +35,7 @@ _SHAPING_COUNTS = {"twirl_gates", "twirl_readout", "twirls", "dynamical_decoupli
 _LOCATING: dict[str, Any] = {
     "device": True,
     "noise": True,
-    "data": {"source", "folder", "decimal", "header"},
+    "data": {"source", "folder", "decimal", "header", "split"},
     "model": {"circuit", "weights"},
 }
 
@@ -74,6 +74,8 @@ def samples_identity(samples: Samples) -> str:
     classes = [str(label) for label in labels.classes]
     identity = {"columns": columns, "labels": array_digest(labels.values), "classes": classes}
     by_row = {"test": samples.table.from_test, "groups": samples.groups, "weights": samples.weights}
+    if samples.time_order:
+        by_row["times"] = samples.time_order.ranks
     return digest(
         identity | {name: array_digest(row.astype(float)) for name, row in by_row.items() if row is not None}
     )

@@ -56,6 +56,7 @@ data:
   # train: {train}
   # test: {test}  # or a file; a device is paid for each row that it evaluates
   # validation: 0.15  # rows for early stopping
+  split: {split}  # time tests on the latest rows, as auto does if they are dated; or random
   # group: patient  # keeps each one's rows on one side of the split
 
 model:
@@ -122,6 +123,16 @@ def starter_job(
     reasons = choices.ignore | samples.misleading
     choices.ignore = {name: reasons[name] for name in names if name in reasons}
     samples = replace(samples, names=[name for name in samples.names if name not in choices.ignore])
+    split = "auto"
+    if samples.time_order and len(set(samples.labels.values[samples.split(0)[0]])) < len(
+        samples.labels.classes
+    ):
+        split = "random"
+        samples = replace(samples, spec=spec.model_copy(update={"split": split}))
+        choices.findings.append(
+            "The rows are dated, but a class is absent from the earlier ones. They are split at random, so "
+            "the test score says nothing of later rows."
+        )
     data = samples.dataset(samples.split(0), linear=True)
 
     kind = f"{len(data.labels.classes)} classes" if data.labels.classes else "a regression"
@@ -142,6 +153,7 @@ def starter_job(
         lists=choices.text(),
         missing=spec.missing,
         reading=reading,
+        split=split,
         train=len(data.train),
         test=len(data.test),
     )

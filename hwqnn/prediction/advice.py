@@ -99,6 +99,11 @@ def advice_for(
     if job.training.steps == 0 and not job.trains_start:
         raise InputError("training.steps is 0, so nothing is trained and there is nothing to advise on.")
     notes: list[str] = []
+    if experiment.data.time_order:
+        notes.append(
+            "The rows are dated, and these scores are for new rows among the training dates. Later rows may "
+            "score far lower: `hwqnn plan` chooses a depth on those."
+        )
     trials = list(_trials(experiment, layers, notes))
     limit = min(trial.depth.test_loss for trial in trials)
     if experiment.data.labels.classes and not experiment.model.head.softmax:

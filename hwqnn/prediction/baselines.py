@@ -17,7 +17,7 @@ learn.
 
 Where one class is over 1.5 times as common as another, `linear` and `svm` are fitted again with balanced
 class weights for their balanced figure. Where every row is a test row, they are scored by five-fold
-cross-validation.
+cross-validation, in stretches of time if the rows are dated.
 
 If the forecast does not beat guessing, `predict` and `run` say so first, with what to try. The test is
 balanced accuracy above what luck gives 19 times in 20 on that many rows, or R² above 0.02.
@@ -117,6 +117,8 @@ def classical_scores(data: Dataset, *, held_out: bool = True) -> dict[str, Score
     folds: list[tuple[Split, Ints]] = [(data.train, np.arange(len(truth)))]
     if not held_out:
         order = generator(0, "baselines").permutation(len(truth))
+        if data.test.times is not None:  # a row's neighbours in time would give its label away
+            order = np.argsort(data.test.times, kind="stable")
         blocks = np.array_split(order, min(FOLDS, len(truth)))
         folds = [(data.test.take(np.setdiff1d(order, block)), block) for block in blocks]
 

@@ -8,7 +8,8 @@ row is used.
 
 One run's gap also depends on which rows fall in each split; `gap_spread` is that standard deviation. Rows are
 taken as independent, so groups of similar rows widen the real gap. Overfitting in weights that you supply is
-not counted.
+not counted. Later rows are not like earlier ones, so under a split by time the gap is instead the twin's own,
+on the test rows.
 
 `forecast.members: 0` skips this and the other estimates.
 """
@@ -102,7 +103,10 @@ def expected_gap(experiment: Experiment, history: History) -> Gap:
     influence = Influence.of(experiment, history)
     trained, new = influence.losses(0.0), influence.losses(1.0)
     train, test = (max(1, len(experiment.trainer.evaluated[name])) for name in ("train", "test"))
-    return Gap(float((new - trained).mean()), float(np.sqrt(trained.var() / train + new.var() / test)))
+    expected = (new - trained).mean()
+    if experiment.data.time_order and len(experiment.data.test):
+        expected = (history.final("test_loss") - history.final("train_loss")).mean()
+    return Gap(float(expected), float(np.sqrt(trained.var() / train + new.var() / test)))
 
 
 def mobility(experiment: Experiment, history: History) -> float:
@@ -160,7 +164,7 @@ def newton_moves(gradients: Floats, roots: Floats, diagonal: Floats) -> Floats:
 def _strata(experiment: Experiment, rows: Split) -> Ints:
     """A split that gives each class its share of both parts leaves no gap from the classes' sizes."""
     spec, labels = experiment.job.data, experiment.data.labels
-    if labels.classes and spec.group is None and not isinstance(spec.test, str):
+    if labels.classes and not (spec.group or isinstance(spec.test, str) or experiment.data.time_order):
         return labels.nearest(rows.targets)
     return np.zeros(len(rows), dtype=np.int64)
 

@@ -123,10 +123,18 @@ def _searched(job: Job, placement: Placement, data: Dataset, weights: Floats) ->
 
 
 def _held_out(data: Dataset, seed: int) -> tuple[Split, Split]:
-    """Rows to train on, and others to judge by. Equal rows stay together, and every class has its share."""
+    """Rows to train on, and others to judge by.
+
+    Of dated rows, the latest judge. Otherwise equal rows stay together, and every class has its share.
+    """
     train = data.train
     if len(data.validation):
         return train, data.validation
+    if train.times is not None:
+        share = min(1 / _HELD_OUT, _MOST_JUDGED / len(train))
+        later = train.times > np.quantile(train.times, 1 - share)
+        if later.sum() >= 2:
+            return train.take(np.flatnonzero(~later)), train.take(np.flatnonzero(later))
     _, first, group = np.unique(train.rows, axis=0, return_index=True, return_inverse=True)
     shuffled = generator(seed, "held out").permutation(len(first))
     by_target = np.lexsort((shuffled, *train.targets[first].T))

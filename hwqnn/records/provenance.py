@@ -125,6 +125,7 @@ class Design(Record):
     scored_rows: int  # of the test rows
     test_digest: str  # of their labels, in order
     group: str | None
+    time_order: str | None = None  # by what the rows were split in time
     qubits: int
     encoding: str | None  # None for a circuit of the user's own, as are the next two
     ansatz: str | None

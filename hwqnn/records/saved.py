@@ -37,6 +37,7 @@ class StoredJob(Record):
     identity: dict[str, Any] | None
     fingerprint: str | None = None  # what format version 1 had in place of an identity
     wallet_depth: Annotated[int, Field(ge=0, le=2)]  # how many folders up the budget's own folder is
+    before_time_splits: bool = False  # whether it began under a release that split dated rows at random
 
 
 class StoredDevice(Record):
@@ -122,6 +123,7 @@ class StoredSetup(Record):
     preprocessing: Preprocessing
     labels: Labels
     data_notes: tuple[str, ...]
+    time_order: str | None = None  # by what the rows were split in time
 
     @model_validator(mode="after")
     def _schedule_can_run(self) -> Self:

@@ -233,6 +233,8 @@ def _data(design: Design, _: Provenance) -> Iterator[Part]:
         yield f", the last from {design.test_data}"
     if design.group:
         yield f", split so that each {design.group} stayed whole"
+    elif design.time_order and rows["train"]:
+        yield f", split in time by {design.time_order}, with the earliest for training"
     if design.scored_rows < rows["test"]:
         yield f"; {design.scored_rows:,} of the test rows were scored"
     yield "."

@@ -20,16 +20,17 @@ def held_out_name(job: Job) -> str | None:
     return PurePath(job.data.test).name if isinstance(job.data.test, str) else None
 
 
-def facts(run: RunRecord, job: Job) -> dict[str, str]:
+def facts(run: RunRecord, job: Job, time_order: str | None) -> dict[str, str]:
     """By their labels."""
     known = run.provenance or Provenance(partial=True)
     earlier = known.partial
     sizes = run.settings
     test = f" from {name}" if (name := held_out_name(job)) else ""
     seed = job.seed if job.data.seed is None else job.data.seed
+    split = f"split in time, by {time_order}" if time_order else f"split with seed {seed}"
     found = {
         "Data": f"{data_name(job)}: {plural(sizes.train_rows, 'training row')} and "
-        f"{plural(sizes.test_rows, 'scored test row')}{test}, split with seed {seed}",
+        f"{plural(sizes.test_rows, 'scored test row')}{test}, {split}",
         "Source rows": _NOT_RECORDED if earlier else "recorded for each split",
         "Started": _NOT_RECORDED if earlier else moment(known.started) if known.started else "not yet",
     }

@@ -30,7 +30,13 @@ def framed(page: str) -> str:
     return f'<iframe sandbox srcdoc="{escape(page)}" style="width:100%;height:48em;border:0"></iframe>'
 
 
-def run_page(run: RunRecord, job: Job, calibration: Calibration, model: Model | None = None) -> str:
+def run_page(
+    run: RunRecord,
+    job: Job,
+    calibration: Calibration,
+    model: Model | None = None,
+    time_order: str | None = None,
+) -> str:
     """The HTML of a run, finished or stopped. `calibration` is the one that it started with."""
     from hwqnn.report import run_charts  # loads Matplotlib
 
@@ -51,7 +57,7 @@ def run_page(run: RunRecord, job: Job, calibration: Calibration, model: Model | 
         charts=run_charts,
         chip=chip_map(calibration, [patch.qubits for patch in run.patches], label="in use"),
         data=origin.data_name(job),
-        facts=origin.facts(run, job),
+        facts=origin.facts(run, job, time_order),
         circuit=circuit_panel(model) if model else "",
     )
 

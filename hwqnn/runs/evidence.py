@@ -60,6 +60,7 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
         scored_rows=min(len(data.test), schedule.evaluation_rows),
         test_digest=array_digest(data.labels.truth(data.test.targets).astype(np.float32).astype(float)),
         group=job.data.group,
+        time_order=data.time_order,
         qubits=model.qubits,
         encoding=job.model.encoding if built_in else None,
         ansatz=job.model.ansatz if built_in else None,

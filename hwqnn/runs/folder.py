@@ -47,6 +47,7 @@ def save_experiment(folder: RunFolder, experiment: Experiment) -> None:
         preprocessing=data.preprocessing,
         labels=data.labels,
         data_notes=data.notes,
+        time_order=data.time_order,
     )
     folder.write(SETUP, stored.model_dump_json())
 
@@ -65,7 +66,14 @@ def load_experiment(folder: RunFolder) -> Experiment:
     train, validation, test = (arrays.split(name, model.features, stored.labels.readouts) for name in SPLITS)
     numbers = arrays.source_rows()
     data = Dataset(
-        train, validation, test, stored.preprocessing, stored.labels, stored.data_notes, source_rows=numbers
+        train,
+        validation,
+        test,
+        stored.preprocessing,
+        stored.labels,
+        stored.data_notes,
+        source_rows=numbers,
+        time_order=stored.time_order,
     )
     experiment = Experiment(folder.job(), data=data, placement=placement)
     experiment.schedule = stored.schedule

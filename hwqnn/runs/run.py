@@ -183,11 +183,14 @@ class Run(Summarized):
         place = self._place
         if isinstance(place, RunFolder):  # without the rows, which need not be passed on with a result
             device = stored_device(place)
-            model = model_storage.from_document(place.setup().model)
+            setup = place.setup()
+            model = model_storage.from_document(setup.model)
+            time_order = setup.time_order
         else:
             device = self._experiment.device
             model = self._experiment.model
-        return Report(self.result, run_page(self.result, self.job, device.calibration, model))
+            time_order = self._experiment.data.time_order
+        return Report(self.result, run_page(self.result, self.job, device.calibration, model, time_order))
 
     def write_report(self) -> Path:
         """Write the report into the run's folder, and return its path."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -135,6 +136,12 @@ def run_experiment(
                     f"{place.path} holds a run of another job, or of other data. Choose a new folder, "
                     f"or go on with that run by {how}."
                 )
+            if place.stored_job().before_time_splits and split_at_random(experiment) is not experiment:
+                log.warning(
+                    "%s keeps the random split that it began with, which flatters a score on dated rows. "
+                    "Set data.split: time for a new run that is tested on the latest rows.",
+                    place.path,
+                )
             _adjust(place, place.job().with_({"budget": job.budget, "cloud": job.cloud}), depth)
             return _continue(place, None, detach, on_step)
         wallet = Wallet(job.budget, root)
@@ -176,13 +183,29 @@ def place_for(experiment: Experiment, folder: Path) -> RunFolder:
     place = RunFolder(folder)
     if not place.has(JOB) or holds(place, experiment):
         return place
-    earlier = [run for run in earlier_runs(folder, "fit-") if holds(run, experiment)]
+    shuffled = RunFolder(folder / f"fit-{digest(split_at_random(experiment).identity)[:8]}")
+    stored = [run for run in (*earlier_runs(folder, "fit-"), shuffled) if run.has(JOB)]
+    earlier = [run for run in stored if holds(run, experiment)]
     return earlier[0] if earlier else RunFolder(folder / f"fit-{digest(experiment.identity)[:8]}")
+
+
+def split_at_random(experiment: Experiment) -> Experiment:
+    """What the same job meant before dated rows were split by time, so that it finds a run of then."""
+    if experiment.job.data.split != "auto" or not experiment.samples.time_order:
+        return experiment
+    job = experiment.job.with_({"data.split": "random"})
+    samples = replace(experiment.samples, spec=experiment.samples.spec.model_copy(update={"split": "random"}))
+    parts = samples.split(job.seed, every_row=True) if experiment.own_rows else None
+    return Experiment(
+        job, samples=samples, parts=parts, model=experiment.own_model, device=experiment.own_device
+    )
 
 
 def holds(place: RunFolder, experiment: Experiment) -> bool:
     """Whether the run in `place` is this experiment's."""
     stored = place.stored_job()
+    if stored.before_time_splits:
+        experiment = split_at_random(experiment)
     if stored.identity is not None:
         return digest(stored.identity) == digest(experiment.identity)
     if stored.fingerprint != experiment.version_1_fingerprint():
@@ -203,7 +226,11 @@ def _default_folder(experiment: Experiment) -> Path:
     earlier = []
     for parent in [Path("runs"), *([job.file.parent / "runs"] if job.file else [])]:
         earlier += [run.path for run in earlier_runs(parent, f"{job.name}-") if holds(run, experiment)]
-    return default_folder(job, is_cloud(job.device), digest(experiment.identity)[:8], earlier)
+    paid = is_cloud(job.device)
+    shuffled = RunFolder(default_folder(job, paid, digest(split_at_random(experiment).identity)[:8]))
+    if shuffled.has(JOB) and holds(shuffled, experiment):
+        earlier.append(shuffled.path)
+    return default_folder(job, paid, digest(experiment.identity)[:8], earlier)
 
 
 def _check_detach(job: Job, detach: bool) -> None:

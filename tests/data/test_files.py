@@ -263,3 +263,26 @@ def test_init_takes_the_first_column_if_it_alone_holds_classes(tmp_path, rng, or
     np.savetxt(tmp_path / "t.txt", np.column_stack([columns[name] for name in order.split()]), "%.4f")
     labels = started(tmp_path / "t.txt").labels
     assert (labels.name, labels.classes) == (label, classes)
+
+
+@pytest.mark.parametrize("name", ["{part}_{kind}s", "{letter}_{part}"], ids=["MedMNIST", "Keras"])
+def test_an_archive_of_images_in_parts_keeps_its_test_rows(tmp_path, rng, name):
+    arrays, path = {}, tmp_path / "images.npz"
+    for part, rows in (("train", 30), ("val", 6), ("test", 10)):
+        images, labels = rng.integers(0, 256, (rows, 4, 4), np.uint8), np.arange(rows)[:, None] % 2
+        arrays[name.format(part=part, kind="image", letter="x")] = images
+        arrays[name.format(part=part, kind="label", letter="y")] = labels
+    np.savez(path, **arrays)
+    data = started(path)
+    assert (data.train.rows.shape, data.labels.classes) == ((30, 16), (0, 1))
+    np.testing.assert_array_equal(data.test.columns, images.reshape(10, 16))
+    np.testing.assert_array_equal(data.test.targets, labels)
+    assert any(note.startswith("Left out") and "val" in note for note in data.notes)
+    fewer = load_dataset(DataSpec(source=str(path), label=data.labels.name, test=4), 0)
+    assert (len(fewer.train), len(fewer.test), fewer.source_rows["test"].min() >= 30) == (30, 4, True)
+
+
+def test_images_in_colour_with_labels_in_a_column(load, rng):
+    images = rng.normal(size=(24, 2, 2, 3))
+    data = load(lambda path: np.savez(path, X=images, outcome=np.arange(24)[:, None] % 2), "rows.npz")
+    np.testing.assert_array_equal(data.test.columns, images.reshape(24, 12)[data.source_rows["test"]])

@@ -80,6 +80,7 @@ def plan_job(job: Job, space: SearchSpace) -> PlanResult:
     folds = [trials.fold(trials.base, index) for index in range(FOLDS)]
     guessing, *classical = baselines(folds, trials.balanced)
     options = [Option.of(trial) for trial in sorted(search.affordable, key=_ORDER)]
+    in_time = ["Each fold trained on rows before those that it scored."] if folds[0].time_order else []
     return PlanResult(
         task=trials.base.data.labels.task,
         balanced=trials.balanced,
@@ -91,7 +92,7 @@ def plan_job(job: Job, space: SearchSpace) -> PlanResult:
         baselines=classical,
         guessing=guessing,
         validation_rows=sum(len(fold.test) for fold in folds),
-        notes=[*trials.base.data.notes, *dict.fromkeys(search.notes)],
+        notes=[*trials.base.data.notes, *in_time, *dict.fromkeys(search.notes)],
     )
 
 
