@@ -11,7 +11,8 @@ is run once, to a fixed list of gates.
 - **Modifiers.** `inv`, `ctrl`, `negctrl` and `pow`. A fractional power needs fixed angles and at most 3
   qubits.
 - **Angles.** `+ - * / **`, `sin`, `cos`, `tan` and their inverses, `exp`, `log`, `sqrt`, `abs` and `sign`.
-  `1/2` is a half; an integer variable whose division would round is refused.
+  `1/2` is a half. Any other division of integers that would round is refused, as are an integer that
+  overflows its type and a float or an angle of under 32 bits. An input is never wrapped.
 - **Structure.** Constants, variables, arrays, `let`, slices, `for`, `def`, `box`, and `if` on fixed values.
 - **Read-out.** `measure`, or Braket's `probability` and single-qubit `z` result types.
 
@@ -36,7 +37,7 @@ from hwqnn.errors import InputError
 from hwqnn.model.layers import MAX_PARAMETERS, MAX_QUBITS
 from hwqnn.model.lowering import ON_PHYSICAL_QUBITS
 from hwqnn.model.qasm_gates import GateList, Wire, check_count
-from hwqnn.model.qasm_values import CONSTANTS, Evaluator, Free, Scope
+from hwqnn.model.qasm_values import CONSTANTS, Evaluator, Free, Scope, Variable
 
 MAX_CHARACTERS = 500_000  # the parser takes a few seconds over this many
 _MAX_REGISTER = 5_000
@@ -146,7 +147,10 @@ class _Program:
                 _declare(scope, node.identifier, self._register(size, scope, self._new_bit))
                 if isinstance(node, ast.ClassicalDeclaration):
                     self._initialize_bits(node, scope)
-            case ast.ClassicalDeclaration() | ast.ConstantDeclaration() if node.init_expression is not None:
+            case ast.ClassicalDeclaration() if node.init_expression is not None:
+                value = values.typed(node.type, node.init_expression, scope)
+                _declare(scope, node.identifier, Variable(node.type, value))
+            case ast.ConstantDeclaration():
                 _declare(scope, node.identifier, values.typed(node.type, node.init_expression, scope))
             case ast.AliasStatement():
                 _declare(scope, node.target, values.value(node.value, scope))
@@ -155,7 +159,7 @@ class _Program:
             case ast.ForInLoop():
                 self._loop(node, scope)
             case ast.BranchingStatement():
-                holds = values.cast(ast.BoolType(), values.value(node.condition, scope, whole=True))
+                holds = values.cast(ast.BoolType(), values.value(node.condition, scope, whole=True), scope)
                 self.run(node.if_block if holds else node.else_block, scope.new_child())
             case ast.Box():
                 self.run(node.body, scope.new_child())
@@ -186,7 +190,8 @@ class _Program:
             else values.value(items, scope)
         ):
             values.spend(1)
-            self.run(node.block, scope.new_child({node.identifier.name: values.cast(node.type, item)}))
+            counter = Variable(node.type, values.cast(node.type, item, scope))
+            self.run(node.block, scope.new_child({node.identifier.name: counter}))
 
     def _register(self, size: Any, scope: Scope, new: Any) -> Any:
         if size is None:
@@ -220,22 +225,21 @@ class _Program:
             return [self._input(f"{name}[{index}]", inner, scope) for index in range(count)]
         if not isinstance(kind, ast.FloatType | ast.AngleType):
             raise InputError(f"the input {name} must be a float or an angle, or an array of them")
+        self._values.check_precision(kind, scope)
         self._inputs += 1
         if self._inputs > MAX_PARAMETERS:
             raise InputError(f"there are more than the limit of {MAX_PARAMETERS:,} inputs and weights")
-        return Free(Parameter(name))
+        return Free(Parameter(name), is_angle=isinstance(kind, ast.AngleType))
 
     def _assign(self, name: str, node: ast.ClassicalAssignment, scope: Scope) -> None:
         old = self._values.value(node.lvalue, scope)
-        if not isinstance(old, int | float | Free):
-            raise InputError(f"{name} is not a number, and cannot be assigned to")
+        variable = scope[name]
+        if not isinstance(variable, Variable) or isinstance(old, list):
+            raise InputError(f"{name} is no variable that holds a number, and cannot be assigned to")
         new = node.rvalue
         if node.op.name != "=":
             new = ast.BinaryExpression(ast.BinaryOperator[node.op.name[:-1]], ast.Identifier(name), new)
-        owner = next(names for names in scope.maps if name in names)
-        owner[name] = self._values.typed(
-            ast.IntType() if isinstance(old, int) else ast.FloatType(), new, scope
-        )
+        variable.value = self._values.typed(variable.kind, new, scope)
 
     def _call(self, call: ast.FunctionCall, scope: Scope) -> Any:
         routine = self._values.subroutines[call.name.name]
@@ -245,7 +249,7 @@ class _Program:
             if isinstance(formal, ast.QuantumArgument):
                 inner[formal.name.name] = self._values.value(given, scope)
             else:
-                inner[formal.name.name] = self._values.typed(formal.type, given, scope)
+                inner[formal.name.name] = Variable(formal.type, self._values.typed(formal.type, given, scope))
         last = routine.body[-1] if routine.body else None
         if not isinstance(last, ast.ReturnStatement):
             self.run(routine.body, inner)
@@ -288,7 +292,8 @@ class _Program:
             self._measure(operand, None, scope)
 
     def _gate(self, name: str, arguments: list[Any], node: Any, scope: Scope) -> None:
-        angles = [self._values.value(argument, scope) for argument in arguments]
+        given = (self._values.value(argument, scope) for argument in arguments)
+        angles = [float(angle) if isinstance(angle, int | float) else angle for angle in given]
         operands = [self._wires(operand, scope) for operand in node.qubits]
         repeats = max(map(len, operands), default=1)
         if any(len(operand) not in (1, repeats) for operand in operands):

@@ -18,6 +18,21 @@ Scope = ChainMap[str, Any]
 CONSTANTS = {"pi": math.pi, "π": math.pi, "tau": math.tau, "τ": math.tau, "euler": math.e, "ℇ": math.e}
 _MAX_OPERATIONS = 2_000
 _MAX_WORK = 10 * MAX_GATES
+_EXACT_BITS = 53  # of an integer that passes through a float
+_FEWEST_REAL_BITS = 32  # a narrower float or angle rounds by more than a millionth
+
+
+def _remainder(left: float, right: float) -> float:
+    if left < 0 or right < 0:
+        raise InputError("the remainder of a negative number differs between languages. Make both positive")
+    return left % right
+
+
+def _power(base: float, exponent: float) -> float:
+    power = math.pow(base, exponent)
+    return int(power) if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0 else power
+
+
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -26,7 +41,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "**": operator.pow,
 }
 _ON_NUMBERS: dict[str, Callable[[Any, Any], Any]] = {
-    "%": operator.mod,
+    "%": _remainder,
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -48,10 +63,10 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any] | None]] = {
     "log": (math.log, Symbolic.log),
     "sqrt": (math.sqrt, lambda angle: angle**0.5),
     "abs": (abs, abs),
-    "sign": (lambda number: (number > 0) - (number < 0), Symbolic.sign),
-    "floor": (math.floor, None),
-    "ceiling": (math.ceil, None),
-    "mod": (operator.mod, None),
+    "sign": (lambda number: float((number > 0) - (number < 0)), Symbolic.sign),
+    "floor": (lambda number: float(math.floor(number)), None),
+    "ceiling": (lambda number: float(math.ceil(number)), None),
+    "mod": (_remainder, None),
 }
 # As Qiskit and Braket export them.
 _FUNCTIONS |= {f"a{name}": _FUNCTIONS[f"arc{name}"] for name in ("sin", "cos", "tan")}
@@ -63,6 +78,19 @@ class Free:
 
     expression: Symbolic
     operations: int = 0
+    is_angle: bool = False  # an input of that type, which needs no wrapping
+
+
+class Angle(float):
+    """A fixed value of the type `angle`, whose sums and whole multiples wrap round."""
+
+
+@dataclass
+class Variable:
+    """A name that can be assigned to."""
+
+    kind: ast.ClassicalType
+    value: Any
 
 
 class Evaluator:
@@ -87,7 +115,8 @@ class Evaluator:
             case ast.Identifier(name=name):
                 if name not in scope:
                     raise InputError(f"{name!r} is not declared.{suggestion(name, scope)}")
-                return scope[name]
+                found = scope[name]
+                return found.value if isinstance(found, Variable) else found
             case ast.IndexedIdentifier():
                 found = self.value(node.name, scope)
                 for index in node.indices:
@@ -106,7 +135,9 @@ class Evaluator:
             case ast.Cast():
                 return self.typed(node.type, node.argument, scope)
             case ast.UnaryExpression() if node.op.name == "-":
-                return self._apply(operator.neg, operator.neg, [self.value(node.expression, scope, whole)])
+                operand = self.value(node.expression, scope, whole)
+                negative = self._apply(operator.neg, operator.neg, [operand])
+                return _wrapped(negative) if isinstance(operand, Angle) else negative
             case ast.UnaryExpression() if node.op.name == "!":
                 return self._apply(operator.not_, None, [self.value(node.expression, scope, whole)])
             case ast.BinaryExpression():
@@ -128,24 +159,40 @@ class Evaluator:
     def typed(self, kind: ast.ClassicalType, node: Any, scope: Scope) -> Any:
         """The value of `node`, as a variable of the type `kind` holds it."""
         base = kind.base_type if isinstance(kind, ast.ArrayType | ast.ArrayReferenceType) else kind
-        return self.cast(base, self.value(node, scope, isinstance(base, ast.IntType | ast.UintType)))
+        return self.cast(base, self.value(node, scope, isinstance(base, ast.IntType | ast.UintType)), scope)
 
-    def cast(self, kind: ast.ClassicalType, value: Any) -> Any:
+    def cast(self, kind: ast.ClassicalType, value: Any, scope: Scope) -> Any:
+        """A value that its type would overflow or round is refused."""
         if isinstance(value, list):
             self.spend(len(value))
-            return [self.cast(kind, item) for item in value]
+            return [self.cast(kind, item, scope) for item in value]
         match kind:
             case ast.IntType() | ast.UintType():
-                return self._apply(int, None, [value])
+                return self._fitting(kind, self._apply(int, None, [value]), scope)
             case ast.BoolType():
                 return self._apply(bool, None, [value])
-            case ast.FloatType() | ast.AngleType() if isinstance(value, Free):
-                return value
             case ast.FloatType():
-                return self._apply(float, None, [value])
+                self.check_precision(kind, scope)
+                return value if isinstance(value, Free) else self._apply(float, None, [value])
             case ast.AngleType():
-                return self._apply(operator.mod, None, [value, math.tau])
+                self.check_precision(kind, scope)
+                if not isinstance(value, Free):
+                    return self._apply(_wrapped, None, [value])
+                if not value.is_angle:
+                    raise InputError("the type angle would wrap a value that depends on inputs. Use a float")
+                return value
         raise InputError(f"a value of the type {type(kind).__name__} is not supported")
+
+    def check_precision(self, kind: ast.FloatType | ast.AngleType, scope: Scope) -> None:
+        if kind.size is not None and (bits := self.integer(kind.size, scope)) < _FEWEST_REAL_BITS:
+            raise InputError(f"a float or an angle of {bits} bits would round its value. Leave out the size")
+
+    def _fitting(self, kind: ast.IntType | ast.UintType, number: int, scope: Scope) -> int:
+        bits = _EXACT_BITS if kind.size is None else min(self.integer(kind.size, scope), _EXACT_BITS)
+        lowest = 0 if isinstance(kind, ast.UintType) else -(2 ** (bits - 1))
+        if not lowest <= number < lowest + 2**bits:
+            raise InputError(f"{number} does not fit its integer type, and would overflow")
+        return number
 
     def span(self, node: ast.RangeDefinition, scope: Scope, length: int | None = None) -> range:
         """A range holds both its ends. In an array of `length`, they may be left out, or negative."""
@@ -183,12 +230,12 @@ class Evaluator:
             if whole or left % right == 0:
                 return int(left / right)
             # The language rounds this, but an exporter that writes 1/2 means a half.
-            literal = node.lhs.expression if isinstance(node.lhs, ast.UnaryExpression) else node.lhs
-            if not isinstance(literal, ast.IntegerLiteral):
+            if not (_is_literal(node.lhs) and _is_literal(node.rhs)):
                 raise InputError(f"{left}/{right} divides integers, which rounds. Make one of them a float")
-        return self._apply(
-            math.pow if symbol == "**" else _OPERATORS[symbol], _OPERATORS[symbol], [left, right]
+        result = self._apply(
+            _power if symbol == "**" else _OPERATORS[symbol], _OPERATORS[symbol], [left, right]
         )
+        return _wrapped(result) if _gives_angle(symbol, left, right) else result
 
     def _apply(self, fixed: Callable[..., Any], free: Callable[..., Any] | None, values: list[Any]) -> Any:
         if not all(isinstance(value, int | float | Free) for value in values):
@@ -208,6 +255,26 @@ class Evaluator:
             raise InputError(f"an angle expands to more than the limit of {_MAX_OPERATIONS:,} operations")
         self.spend(1 + operations // 8)
         return Free(free(*map(angle_of, values)), operations)
+
+
+def _is_literal(node: Any) -> bool:
+    return isinstance(node.expression if isinstance(node, ast.UnaryExpression) else node, ast.IntegerLiteral)
+
+
+def _wrapped(number: float) -> Angle:
+    return Angle(number % math.tau)
+
+
+def _gives_angle(symbol: str, left: Any, right: Any) -> bool:
+    if isinstance(left, Angle):
+        other = right
+    elif isinstance(right, Angle) and symbol != "/":
+        other = left
+    else:
+        return False
+    if symbol in ("+", "-"):
+        return not isinstance(other, Free)
+    return symbol in ("*", "/") and isinstance(other, int)
 
 
 def angle_of(value: Any) -> float | Symbolic:
