@@ -65,6 +65,7 @@ def trace(qnode: Any, features: int, weights: Any, inputs: str | None) -> Traced
     shapes = {name: tuple(np.shape(array)) for name, array in arrays.items()}
     sizes = [prod(shape) for shape in shapes.values()]
     check_size(parameters=features + sum(sizes))
+    start = np.array([value for name, array in arrays.items() for value in _numbers(qml, name, array)])
     row = ParameterVector("x", features)
     turns = ParameterVector("θ", sum(sizes))
 
@@ -85,7 +86,6 @@ def trace(qnode: Any, features: int, weights: Any, inputs: str | None) -> Traced
                     circuit.append(gate, wires)
             check_size(gates=len(circuit.data))
         observables = [_observable(qml, measurement, place) for measurement in tape.measurements]
-        start = np.array([value for array in arrays.values() for value in _numbers(qml, array)])
     except InputError:
         raise
     except Exception as error:  # the function is the user's, and can fail in any way
@@ -99,9 +99,12 @@ def trace(qnode: Any, features: int, weights: Any, inputs: str | None) -> Traced
     return traced
 
 
-def _numbers(qml: Any, array: Any) -> Floats:
+def _numbers(qml: Any, name: str, array: Any) -> Floats:
     """From any of PennyLane's interfaces, also where the array tracks its gradient."""
-    return np.asarray(qml.math.toarray(array), dtype=np.float64).ravel()
+    try:
+        return np.asarray(qml.math.toarray(array), dtype=np.float64).ravel()
+    except (TypeError, ValueError, ImportError):  # the last is PennyLane's for a type that it does not know
+        raise InputError(f"weights gives {name} as {array!r:.80}; expected an array of numbers.") from None
 
 
 def _arguments(qnode: Any, weights: Any, inputs: str | None) -> tuple[str, Mapping[str, Any]]:

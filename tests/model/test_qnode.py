@@ -163,3 +163,9 @@ def test_two_outputs_for_two_classes_are_pointed_to_a_head(rng):
     model = hwqnn.Model.from_qnode(node(function), 2, np.zeros(2))
     with pytest.raises(InputError, match="head: linear"):
         hwqnn.QNNClassifier("ideal", model=model).forecast(rng.random((10, 2)), np.arange(10) % 2)
+
+
+@pytest.mark.parametrize("weights", ["X", {"turns": [0.1, 0.2]}])
+def test_weights_that_are_no_numbers_are_refused(weights):
+    with pytest.raises(InputError, match="weights gives w as"):
+        hwqnn.Model.from_qnode(node(turned), 2, {"w": weights})
