@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-torch lint site benchmarks
+.PHONY: demo test test-torch test-lowest lint site benchmarks
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -24,6 +24,14 @@ test: .venv/installed
 test-torch: .venv/installed
 	$(BIN)/python $(INSTALL) torch
 	$(BIN)/pytest -q -k torch tests/cloud tests/estimators tests/records tests/test_docs.py
+
+# Every direct dependency at its floor in pyproject.toml. It downloads PyTorch, as `test-torch` does.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python -m pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest/bin/python --resolution lowest-direct \
+		--requirement pyproject.toml --extra test --extra torch --editable .
+	.venv-lowest/bin/pytest -q -n 2
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -55,6 +55,6 @@ if __name__ == "__main__":
     for bill in BILLS:
         quote = quoted_seconds(bill)
         print(
-            f"{bill.device:<14}{sum(bill.rows):>8,} rows × {bill.shots:>6,} shots: took {bill.seconds:>5g} s, "
-            f"quoted {quote:>3g} s ({quote / bill.seconds - 1:+.0%})"
+            f"{bill.device:<14}{sum(bill.rows):>8,} rows × {bill.shots:>6,} shots: "
+            f"took {bill.seconds:>5g} s, quoted {quote:>3g} s ({quote / bill.seconds - 1:+.0%})"
         )

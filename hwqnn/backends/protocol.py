@@ -12,7 +12,7 @@ from hwqnn.arrays import Floats, Ints, generator
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.device import Device
-from hwqnn.display import dollars
+from hwqnn.display import dollars, duration
 from hwqnn.errors import HwqnnError
 from hwqnn.spec import Spec
 
@@ -158,12 +158,22 @@ class LiveDevice:
 class FreeTime:
     """What is left of an account's allowance of device time. Past it, submissions are held and not run."""
 
-    seconds: float
+    seconds: float  # infinite where only `units` are known, which have no fixed rate to seconds
     renews: str = ""  # when there will be more, if the vendor says
+    units: float | None = None
 
     def __str__(self) -> str:
         more = f" (more from {self.renews})" if self.renews else ""
+        if self.units is not None:
+            return f"{self.units:,.2f} resource units left{more}"
         return f"{self.seconds / 60:,.1f} minutes left{more}"
+
+    def beside(self, seconds: float) -> str:
+        """Whether a run of so many `seconds` fits, as a sentence."""
+        if self.units is not None:
+            return f"The account has {self}. They have no fixed rate to the run's {duration(seconds)}."
+        verdict = "fits" if seconds <= self.seconds else "does not fit"
+        return f"The run's {duration(seconds)} {verdict} the account's {self}."
 
 
 class Refused(HwqnnError):

@@ -6,7 +6,7 @@ import numpy as np
 
 from hwqnn.backends.registry import free_time
 from hwqnn.devices.noise import CALIBRATED
-from hwqnn.display import Summarized, duration
+from hwqnn.display import Summarized
 from hwqnn.execution.wallet import Wallet
 from hwqnn.job.job import Job, JobSource
 from hwqnn.model.model import Model
@@ -215,6 +215,5 @@ def _notes(experiment: Experiment, expected: Forecast | None) -> list[str]:
     if over := Wallet(experiment.job.budget).shortfall(experiment.device, experiment.price):
         notes.append(f"A run would be refused: {over}.")
     if free := free_time(experiment.device):
-        verdict = "fits" if experiment.price.qpu_seconds <= free.seconds else "does not fit"
-        notes.append(f"The run's {duration(experiment.price.qpu_seconds)} {verdict} the account's {free}.")
+        notes.append(free.beside(experiment.price.qpu_seconds))
     return notes

@@ -11,6 +11,7 @@ from hwqnn.backends.cost import Budget, price
 from hwqnn.backends.protocol import Busy, Refused, Work
 from hwqnn.backends.registry import load_device
 from hwqnn.compiler.native import NativeCircuit
+from hwqnn.devices.profile import profile_for
 from hwqnn.errors import InputError, RunStopped
 from hwqnn.execution.cloud.cancel import cancel_submissions
 from hwqnn.execution.executor import Executor
@@ -88,6 +89,7 @@ def test_a_search_of_more_pages_than_the_burst_finishes_unthrottled(server):
 
 
 def test_a_resume_finds_a_whole_wave_of_lost_replies_in_a_busy_account(server):
+    take_one_circuit_a_task(server, "ionq_forte")
     work = work_for("ionq_forte", 16)
     server.page_size = 1
     server.inject("submit", *["lost"] * 16)
@@ -101,6 +103,7 @@ def test_a_resume_finds_a_whole_wave_of_lost_replies_in_a_busy_account(server):
 
 
 def test_cancel_finishes_a_queue_twenty_times_its_burst(server):
+    take_one_circuit_a_task(server, "ionq_forte")
     server.queue_seconds = 1e6
     with Journal() as journal:
         with pytest.raises(RunStopped, match="in the queue"):
@@ -167,6 +170,10 @@ def test_an_ion_trap_is_timed_gate_after_gate(server, name, copies):
     assert price(device, natives, 1, 100).qpu_seconds == pytest.approx(run.trap_seconds, rel=0.02)
 
 
+def take_one_circuit_a_task(server, name):
+    server.devices[name] = server.devices[name].with_profile(limits={"max_rows": 1})
+
+
 def pulses(count, *others):
     return (NativeCircuit((Gate("x", (0,)),) * count + others, (0,), (0,), 0),)
 
@@ -181,6 +188,18 @@ def test_aqts_gate_limit_counts_rz_and_is_met_before_any_price(server):
     with pytest.raises(Refused, match="2,001 gates"):
         device.connect().submit("more", replace(most, copies=pulses(2000, turn)), None)
     assert server.requests["submit"] == 1
+
+
+@pytest.mark.parametrize("name", ["ionq_forte", "ionq_forte_enterprise"])
+def test_ionq_is_quoted_and_billed_one_fee_for_a_hundred_circuits(server, name):
+    offline = replace(server.devices["ionq_forte"], profile=profile_for(name))
+    server.devices = {name: offline}
+    work = Work(pulses(1), np.zeros((101, 1, 0)), 100)
+    with Journal() as journal:
+        assert measure(journal, name, work).shots.all()
+    assert server.bill.usd == pytest.approx(2 * 0.3 + 101 * 100 * 0.08)
+    assert price(offline, work.copies, 101, 100).usd == pytest.approx(server.bill.usd)
+    assert price(offline, work.copies, 21, 5000).submissions == 2  # 100,000 shots a set
 
 
 def test_shots_are_split_to_stay_within_ionqs_million_gate_shots(server):

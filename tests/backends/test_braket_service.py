@@ -57,7 +57,7 @@ def test_a_device_that_has_no_profile_works_by_its_arn(server):
 
 
 @pytest.mark.parametrize(
-    ("name", "rows"), [(GARNET, 5), (GARNET, 1), ("aqt_ibex", 2), ("ionq_forte", 1), ("dm1", 1)]
+    ("name", "rows"), [(GARNET, 5), (GARNET, 1), ("aqt_ibex", 2), ("ionq_forte", 3), ("dm1", 1)]
 )
 def test_counts_equal_those_that_the_sdks_own_classes_read(server, name, rows):
     work = work_for(name, rows)
@@ -171,7 +171,7 @@ def test_states_and_cancelling(server, service):
 
 @pytest.mark.parametrize(
     ("name", "rows", "shots"),
-    [("ionq_forte", 2, 100), ("ionq_forte", 1, 99), (GARNET, 101, 10), (GARNET, 11, 20_000)],
+    [("ionq_forte", 101, 100), ("ionq_forte", 1, 99), (GARNET, 101, 10), (GARNET, 11, 20_000)],
 )
 def test_work_past_the_devices_limits_is_never_sent(server, name, rows, shots):
     with pytest.raises(Unfit):

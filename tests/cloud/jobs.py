@@ -25,7 +25,7 @@ def write_job(folder, device, steps=2, **sections):
         "forecast": {"members": 0},
         "budget": {"usd": 100_000},
     }
-    if device not in ("ionq_forte", "sv1"):  # these take one circuit a task
+    if device != "sv1":  # it takes one circuit a task
         job["limits"] = {"max_rows": 8}
     path = folder / "job.yaml"
     path.write_text(json.dumps(job | sections))

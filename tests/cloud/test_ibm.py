@@ -1,19 +1,23 @@
 """The IBM adapter, through the real qiskit-ibm-runtime."""
 
+import http.client
 import io
 import logging
+import ssl
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
+import hwqnn
 from hwqnn.backends.protocol import CloudSpec, Refused, Work
-from hwqnn.backends.registry import connect, fetch_calibration, live_devices, vendor
+from hwqnn.backends.registry import connect, fetch_calibration, free_time, live_devices, vendor
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.errors import InputError, RunStopped
 from hwqnn.model.gates import Gate
 from hwqnn.twin.twin import Twin
+from tests.cloud.jobs import write_job
 from tests.servers.ibm import API_KEY
 
 
@@ -150,3 +154,59 @@ def test_names_lead_to_their_vendor_and_files_to_none():
         "x/ibm_fez",
     ):
         assert vendor(name) is None
+
+
+@pytest.mark.parametrize("twirled", [False, True])
+def test_decoupling_pulses_only_the_qubits_in_use(bench, twirled):
+    bench = bench("ibm_manila", dynamical_decoupling="XY4", twirl_readout=twirled)
+    # Qubit 0 idles between two gates, while qubit 1 takes sixty pulses.
+    gates = (Gate("cx", (0, 1)), *[Gate("sx", (1,))] * 60, Gate("cx", (0, 1)))
+    bench.measure(work=Work((NativeCircuit(gates, (0, 1), (0,), 0),), np.zeros((1, 1, 0)), 100))
+    (job,) = bench.server.jobs.values()
+    pulsed = [gate.qubits for gate in job.details["program"].gates if gate.name in ("x", "sx")]
+    assert set(pulsed) == {(0,), (1,)}
+    assert pulsed.count((0,)) >= 4
+
+
+def test_a_job_whose_reply_meets_a_tls_error_is_posted_once(bench, monkeypatch):
+    bench = bench("ibm_manila")
+    receive = http.client.HTTPConnection.getresponse
+
+    def garbled(connection):
+        response = receive(connection)
+        if response.getheader("Location", "").startswith("/jobs/"):
+            response.close()
+            raise ssl.SSLError("decryption failed or bad record mac")
+        return response
+
+    monkeypatch.setattr(http.client.HTTPConnection, "getresponse", garbled)
+    bench.measure(work=replace(bench.work, angles=bench.work.angles[:4]))
+    assert bench.server.requests["submit"] == len(bench.server.jobs) == 1
+    assert bench.server.requests["find"]  # so the reply was indeed lost
+
+
+@pytest.mark.parametrize("seconds_fields", [True, False])
+def test_an_allocation_that_is_no_limit_stops_nothing(bench, seconds_fields):
+    bench = bench("ibm_manila")
+    bench.server.allocation_seconds, bench.server.seconds_fields = 1, seconds_fields
+    assert (bench.measure().sum(axis=-1) == 100).all()
+    assert free_time(bench.device) is None
+    bench.server.allowance_seconds = 600
+    assert str(free_time(bench.device)) == (
+        "9.8 minutes left" if seconds_fields else "9.81 resource units left"
+    )
+
+
+def test_an_allowance_in_resource_units_is_shown_and_never_converted(bench, tmp_path):
+    bench = bench("ibm_manila", instance="open")
+    bench.server.allowance_seconds, bench.server.seconds_fields = 609, False
+    bench.measure()
+    assert str(free_time(bench.device)) == "9.96 resource units left"  # 600 s at the server's own rate
+    notes = " ".join(
+        hwqnn.predict(write_job(tmp_path, "ibm_manila", cloud={"instance": "open"})).summary().split()
+    )
+    assert "9.96 resource units left" in notes and " fits " not in notes
+    bench.server.allowance_seconds = 9
+    with pytest.raises(RunStopped, match=r"allowance.*2031-02-03"):
+        bench.measure("second")
+    assert len(bench.server.jobs) == 3

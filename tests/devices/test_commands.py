@@ -75,6 +75,17 @@ def test_fetch_saves_each_calibration_of_a_history_once(cli, ibm, tmp_path):
     assert not later.is_cloud and not ibm.jobs
 
 
+@pytest.mark.parametrize(
+    ("at", "day"),
+    [("2026-03-05T10:00+05:30", 2), ("2026-03-05T02:00-05:00", 5), ("2026-03-05T05:59Z", 2)],
+)
+def test_fetch_keeps_a_times_offset(cli, ibm, tmp_path, at, day):
+    for published in (2, 5):
+        ibm.chips["ibm_manila"].recalibrate(datetime(2026, 3, published, 6, tzinfo=UTC).timestamp())
+    assert cli("calibration", "fetch", "ibm_manila", "--at", at, "--out", tmp_path / "then.json")[0] == 0
+    assert offline_device(tmp_path / "then.json").calibration.date.day == day
+
+
 def test_fetch_from_python_names_arguments_and_no_flags(tmp_path):
     (saved,) = save_calibrations("fake_lima", tmp_path)
     assert offline_device(saved).calibration == offline_device("fake_lima").calibration

@@ -173,6 +173,12 @@ def test_profiles():
     assert profile_for("arn:aws:braket:eu-north-1::device/qpu/iqm/New").native_gates == ("prx", "cz")
     assert profile_for("ibm_anything").prices.usd_per_second * 60 == 96
     assert offline_device("fake_miami").profile.timing == profile_for("ibm_miami").timing
+    assert (
+        profile_for("ibm_chicago").timing
+        == profile_for("ibm_phoenix").timing
+        != profile_for("ibm_fez").timing
+    )
+    assert profile_for("ibm_chicago").qubits == profile_for("ibm_phoenix").qubits == 120
     assert offline_device("fake_washington").profile.timing.rep_delay_us == 150
     makers = (Devices.Amazon, Devices.AQT, Devices.IQM, Devices.IonQ, Devices.Rigetti)
     assert {p.arn for p in device_profiles().values() if not p.retired} <= {

@@ -134,7 +134,7 @@ class BraketServer(LoopbackServer):
     @route("GET", "/quantum-task/([^/]+)", "state")
     def get_task(self, request, arn):
         if arn not in self.jobs:
-            return _error(404, "ResourceNotFoundException", f"Quantum task '{arn}' not found")
+            return _error(400, "ValidationException", "quantumTaskArn is invalid.")
         job = self.jobs[arn]
         kind = "braket.ir.openqasm.program_set" if job.details["is_set"] else "braket.ir.openqasm.program"
         task = self._task(job) | {"deviceParameters": "{}", "actionMetadata": {"actionType": kind}}

@@ -56,6 +56,7 @@ class IbmServer(LoopbackServer):
         self.usage_details = True  # the seconds that lie behind the resource units
         self.timestamps = True
         self.allowance_seconds = None  # jobs past it are accepted and held
+        self.allocation_seconds = None  # a share of the account's time, which an instance may exceed
         self.kill_reason = ("cancelled", 1305)  # by one report, ("failed", 1304)
         self.deleted_results = set()  # job ids
         self.deleted_jobs = set()
@@ -113,11 +114,16 @@ class IbmServer(LoopbackServer):
 
     @route("GET", f"{API}/instances/usage", "allowance")
     def allowance(self, request):
-        if self.allowance_seconds is None:
-            return Reply({})
         used = self._consumed()
-        figures = {"usage_limit_seconds": self.allowance_seconds, "usage_consumed_seconds": used}
-        if used >= self.allowance_seconds:
+        amounts = {"limit": self.allowance_seconds, "allocation": self.allocation_seconds, "consumed": used}
+        rates = {"ru": UNITS_PER_SECOND} | ({"seconds": 1} if self.seconds_fields else {})
+        figures = {
+            f"usage_{name}_{unit}": seconds * rate
+            for name, seconds in amounts.items()
+            for unit, rate in rates.items()
+            if seconds is not None
+        }
+        if self.allowance_seconds is not None and used >= self.allowance_seconds:
             figures |= {"usage_limit_reached": True, "time_available_at": "2031-02-03T04:05:06Z"}
         return Reply(figures)
 
@@ -182,7 +188,7 @@ class IbmServer(LoopbackServer):
             job.cost += Cost(qpu_seconds=-job.cost.qpu_seconds)
         if self.instances[job.details["instance"]][0] != "free":
             job.cost += Cost(usd=job.cost.qpu_seconds * USD_PER_SECOND)
-        return Reply({"id": job.id, "backend": chip.name})
+        return Reply({"id": job.id, "backend": chip.name}, headers={"Location": f"/jobs/{job.id}"})
 
     @route("GET", f"{API}/jobs", "find")
     def find(self, request):

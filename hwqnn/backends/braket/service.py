@@ -195,7 +195,8 @@ class BraketService(Service):
             try:
                 return self._account.braket.get_quantum_task(quantumTaskArn=arn)
             except ClientError as error:
-                if error_code(error) != "ResourceNotFoundException":
+                # The API's model promises the first. The service gives the second.
+                if error_code(error) not in ("ResourceNotFoundException", "ValidationException"):
                     raise
         # A new task takes a moment to show.
         raise Unavailable(f"Braket does not show task {arn}. Is this the account that began the run?")

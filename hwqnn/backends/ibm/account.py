@@ -7,15 +7,17 @@ and lists the paid ones.
 Dollars are always shown at the profile's price, even on a free instance, where they are not billed. That way
 a budget in dollars also protects the free minutes.
 
-If the instance has an allowance, the quote shows the minutes that are left. When they run out the run pauses
-and says when there will be more, since IBM would accept further jobs and hold them.
+If the instance has a limit, the quote shows the minutes or resource units that are left. When they run out
+the run pauses and says when there will be more, since IBM would accept further jobs and hold them. An
+allocation that is not set as a limit stops nothing.
 
 Keys and tokens are removed from IBM's error messages.
 """
 
+import math
 import os
 from collections.abc import Callable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from qiskit_ibm_runtime import QiskitRuntimeService
@@ -95,12 +97,20 @@ class Account:
 
     def free_time(self) -> FreeTime | None:
         usage = self.call(self.service.usage, "reading the instance's allowance")
-        seconds = 0 if usage.get("usage_limit_reached") else usage.get("usage_remaining_seconds")
-        return None if seconds is None else FreeTime(float(seconds), usage.get("time_available_at") or "")
+        renews = usage.get("time_available_at") or ""
+        # Without a limit, the client counts what remains from the allocation, which may be exceeded.
+        seconds = usage["usage_remaining_seconds"] if usage.get("usage_limit_seconds") else None
+        units = usage["usage_remaining_ru"] if usage.get("usage_limit_ru") else None
+        if usage.get("usage_limit_reached") or units == 0:
+            return FreeTime(0.0, renews)
+        if seconds is not None:
+            return FreeTime(float(seconds), renews)
+        return None if units is None else FreeTime(math.inf, renews, float(units))
 
     def calibration(self, backend: Any, at: datetime | None = None) -> Calibration:
         properties = self.call(
-            lambda: backend.properties(refresh=True, datetime=at),
+            # The client would replace any other offset with this machine's.
+            lambda: backend.properties(refresh=True, datetime=at.astimezone(UTC) if at else None),
             f"reading the calibration of {backend.name}",
         )
         if properties is None and at:
@@ -116,13 +126,14 @@ class Account:
         ]
 
     def _stop_repeats(self) -> None:
-        """After a 5xx the client would post a job again, and IBM may keep and bill both.
+        """After a 5xx or a TLS error the client would post a job again, and IBM may keep and bill both.
 
         It has no option for this. The dispatch retries instead, once it has searched for the first.
         """
         for client in self.service._get_api_clients().values():
             for adapter in client._session.adapters.values():
                 adapter.max_retries.status_forcelist = ()
+                adapter.max_retries.other = 0
 
     def _backends(self, name: str | None = None, instance: str | None = None) -> list[Any]:
         return self.call(lambda: self.service.backends(name, instance=instance), "listing devices")

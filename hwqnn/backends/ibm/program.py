@@ -37,7 +37,11 @@ def sampler_options(spec: CloudSpec, tag: str, shots: int, max_seconds: float | 
             "shots_per_randomization": shots // twirls,
         }
     if spec.dynamical_decoupling:
-        options["dynamical_decoupling"] = {"enable": True, "sequence_type": spec.dynamical_decoupling}
+        options["dynamical_decoupling"] = {
+            "enable": True,
+            "sequence_type": spec.dynamical_decoupling,
+            "skip_reset_qubits": True,  # or else every unused qubit of the chip is pulsed
+        }
     return options
 
 
