@@ -9,7 +9,7 @@ QPU seconds = 2.65 + rows × (0.0002 + shots × (repetition delay + 9 µs of res
 ```
 
 This was fitted to public jobs; those with a table of angles all ran on one device. With twirling, each
-randomization is a row. `ibm_phoenix` has figures of its own in its profile.
+randomization is a row. `ibm_phoenix` has figures of its own, which `ibm_chicago` borrows.
 The price, $1.60 a second, is Pay-As-You-Go's; `backends/ibm.yaml` gives its date. A job's `prices` and
 `timing` override any of these.
 
