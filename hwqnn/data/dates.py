@@ -24,7 +24,7 @@ _FEWEST_DATES = 10  # fewer are batches or cohorts, and too few to cut into fold
 _ONE_WAY = 0.9  # of the changes; the rest are late entries, or where another series begins
 _READABLE = 0.9  # of the cells; the rest take the date of the row above
 _SAMPLED = 20  # cells by which a column is passed over quickly
-_LEAST_STAMP = 190_001  # January 1900 as one number; below it, a `time` or a `day` is a measurement
+_LEAST_STAMP = 20_000  # 1954 as a spreadsheet counts days; below it, a `time` or a `day` is a measurement
 _YEARS = (1_000, 2_200)
 
 _STAMP = re.compile(

@@ -69,6 +69,7 @@ def places(frame, spec):
         {"when": pd.period_range("1990Q1", periods=120, freq="Q")},
         {"Date": DAYS.strftime("%Y%m%d")},
         {"time": 1_600_000_000 + 60 * np.arange(120)},
+        {"day": 43_831 + np.arange(120)},
         {"Year": range(1900, 2020)},
         {"year": HOURS.year, "month": HOURS.month, "day": HOURS.day, "hour": HOURS.hour},
     ],
