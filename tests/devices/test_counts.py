@@ -15,7 +15,7 @@ from ibm_quantum_schemas.common import CompressedTensorModel
 from qiskit import ClassicalRegister, QuantumCircuit, QuantumRegister
 from qiskit.circuit import Parameter
 from qiskit.primitives import StatevectorSampler
-from qiskit.primitives.containers import SamplerPub
+from qiskit.primitives.containers.sampler_pub import SamplerPub
 from qiskit.quantum_info import Statevector
 from qiskit_ibm_runtime import RuntimeDecoder, RuntimeEncoder
 from qiskit_ibm_runtime.options_models import ExecutorOptions

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from qiskit import QuantumCircuit
 from qiskit.primitives import BitArray, DataBin, PrimitiveResult, SamplerPubResult
-from qiskit.primitives.containers import SamplerPub
+from qiskit.primitives.containers.sampler_pub import SamplerPub
 
 import hwqnn
 from hwqnn.records.folder import RunFolder
