@@ -9,7 +9,6 @@ _HOMES = {
     "HwqnnError": "errors",
     "InputError": "errors",
     "RunStopped": "errors",
-    "SimulatedScoresWarning": "errors",
     "Job": "job.job",
     "Prediction": "prediction.prediction",
     "predict": "prediction.prediction",

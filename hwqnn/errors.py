@@ -39,10 +39,6 @@ class RunStopped(HwqnnError):
         return RunStopped, (self.state, str(self), self.folder)
 
 
-class SimulatedScoresWarning(UserWarning):
-    """A search or a cross-validation on a cloud device takes its scores from the twin."""
-
-
 class Argument(NamedTuple):
     """What a message tells the user to change, spelt as that user would type it."""
 

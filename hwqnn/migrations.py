@@ -6,7 +6,7 @@ Everything here works on plain data, so that it does not change when a working c
 import hashlib
 import json
 from collections import namedtuple
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hwqnn.errors import InputError
-from hwqnn.storage import damaged, is_file
+from hwqnn.storage import damaged, digest, is_file
 
 Document = dict[str, Any]
 Format = Literal["job", "setup", "record", "model", "circuit", "calibration", "journal"]
@@ -165,21 +165,44 @@ def version_1_fingerprint(
     return hashed.hexdigest()
 
 
-def version_1_measurement(
-    device: str, circuits: list[Document], angles: np.ndarray, shifts: list[int], shots: int, turn: int
-) -> str:
-    """The key of a measurement on a cloud device."""
+def earlier_measurements(
+    spellings: Iterable[str],
+    source: Document,
+    circuits: list[Document],
+    angles: np.ndarray,
+    shifts: list[int],
+    shots: int,
+    turns: range,
+) -> Iterator[tuple[int, str]]:
+    """Each of `turns`, with each key that versions 1 and 2 could have given a measurement at that turn.
+
+    A prediction had turn 0, and a PyTorch layer numbered all its calls from 1. Version 1 knew the device as
+    it was spelt. The turn was hashed last, so the rest is hashed only once here.
+    """
     copies = tuple(
         _Circuit(_gates(circuit), tuple(circuit["qubits"]), tuple(circuit["readout"]), circuit["slots"])
         for circuit in circuits
     )
-    return _digest(repr(device), "()", repr(copies), angles, repr(shifts), repr(shots), repr(turn))
+    first = [
+        _hashed(repr(device), "()", repr(copies), angles, repr(shifts), repr(shots)) for device in spellings
+    ]
+    table = _hashed(angles).hexdigest()
+    fields = {"source": source, "circuits": circuits, "angles": table, "shifts": shifts, "shots": shots}
+    second = _hashed(json.dumps(fields, sort_keys=True, default=str).removesuffix("}"))
+    for turn in turns:
+        for start in first:
+            yield turn, _ended(start, str(turn))[:16]
+        yield turn, "measurement-" + _ended(second, f', "turn": {turn}}}')[:24]
 
 
-def version_1_placement(device: str, execution: Document, model: Document) -> str:
-    """The name under which a journal of measurements noted where a model was placed."""
+def earlier_placements(device: str, execution: Document, model: Document) -> tuple[str, str]:
+    """The names under which versions 1 and 2 noted, among measurements, where a model was placed."""
     settings = ", ".join(f"{name}={execution[name]!r}" for name in _EXECUTION)
-    return _digest(repr(device), f"ExecutionSpec({settings})", repr(_description(model)))
+    layout = {name: execution[name] for name in ("copies", "qubits", "exclude", "mitigation")}
+    return (
+        _digest(repr(device), f"ExecutionSpec({settings})", repr(_description(model))),
+        digest({"device": device, "execution": layout, "model": model}),
+    )
 
 
 def version_1_apply_folder(device: str, model: Document, weights: np.ndarray, rows: np.ndarray) -> Path:
@@ -200,7 +223,17 @@ def _description(model: Document) -> str:
 
 
 def _digest(*parts: str | np.ndarray) -> str:
+    return _hashed(*parts).hexdigest()[:16]
+
+
+def _ended(start: "hashlib._Hash", end: str) -> str:
+    hashed = start.copy()
+    hashed.update(end.encode())
+    return hashed.hexdigest()
+
+
+def _hashed(*parts: str | np.ndarray) -> "hashlib._Hash":
     hashed = hashlib.sha256()
     for part in parts:
         hashed.update(part.encode() if isinstance(part, str) else (part.round(7) + 0.0).tobytes())
-    return hashed.hexdigest()[:16]
+    return hashed

@@ -1,7 +1,8 @@
 """A scikit-learn classifier and regressor that train on a quantum device."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -25,24 +26,27 @@ from hwqnn.data.label_column import LabelColumn
 from hwqnn.data.labels import MAX_CLASSES
 from hwqnn.data.spec import Label
 from hwqnn.data.table import Table
+from hwqnn.devices.device import Device
 from hwqnn.errors import InputError
-from hwqnn.estimators.folds import TWIN_OF, approve_folds, in_fold, on_twin, warn_of_simulated_scores
+from hwqnn.estimators.folds import approve_folds
+from hwqnn.estimators.parameters import changed_parameters, check_given_once
 from hwqnn.estimators.samples import split_samples, weighted_rows
 from hwqnn.job.job import DeviceSource, Job, job_on
 from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.prediction import Prediction
+from hwqnn.records.folder import RunFolder, claimed
 from hwqnn.report.progress import progress
 from hwqnn.runs.run import Report
-from hwqnn.runs.running import fit
+from hwqnn.runs.running import fit, holds
 from hwqnn.runs.trained import DEFAULT_SHOTS, Shots
+from hwqnn.storage import JOB, RESULT
 
 log = logging.getLogger("hwqnn")
 
-# The field of a job file that each parameter sets.
-_FIELDS = {
+_PARAMETERS = {
     "data": ("features", "validation", "test", "missing"),
-    "model": ("encoding", "qubits", "layers", "input_scaling"),
+    "model": ("encoding", "qubits", "layers", "input_scaling", "head"),
     "training": (
         "steps",
         "batch",
@@ -52,11 +56,19 @@ _FIELDS = {
         "l2",
         "ridge",
         "loss",
+        "class_weight",
         "gradient",
         "start",
     ),
     "execution": ("copies", "mitigation"),
 }
+# The field of a job file that each parameter sets.
+_FIELDS = {name: f"{section}.{name}" for section, names in _PARAMETERS.items() for name in names}
+_FIELDS |= {"simulator": "simulator", "budget": "budget", "random_state": "seed"}
+_BUILT_IN = ("encoding", "qubits", "layers", "input_scaling")  # the parameters that describe a circuit
+_BESIDE_OWN_MODEL = ("model.head", "model.observables", "model.weights")
+# These say how to read a file, and what to take from it.
+_FOR_FILES = ("source", "label", "task", "classes", "decimal", "header", "folder")
 
 
 class QNNEstimator(BaseEstimator):
@@ -70,11 +82,9 @@ class QNNEstimator(BaseEstimator):
     pass the budget fails before it submits anything, and an unfinished one holds its whole price. Predicting
     the same rows twice is paid for once.
 
-    In a scikit-learn search or cross-validation on a cloud device, the folds train on the twin, with a
-    `SimulatedScoresWarning`, and only the refit is paid for. A setting whose fit on a fold would pass the
-    budget fails there, so it cannot win. Once the folder holds a run, the folds use that run's calibration,
-    so the same search finds the same winner and resumes it. The members of an ensemble, and the fits of one's
-    own loop, each run on the device and are approved one by one.
+    A search, an ensemble or a calibration fits clones, and none of them can know what the others will cost.
+    So on a cloud device a clone refuses to fit. Search on an offline device and fit the winner, or call the
+    `cross_val_score` method, or set `clones_may_spend`.
 
     Args:
         device: A name, a calibration file, a `Device` or a Qiskit backend.
@@ -87,8 +97,10 @@ class QNNEstimator(BaseEstimator):
         budget: Dollars, or a mapping such as `{"qpu_seconds": 300}`. It covers every fit and prediction under
             `folder`, by any clone in any process.
         folder: An ordinary run folder, in which `fit` resumes. A cloud device needs this and `budget`.
-        settings: Any other field of a job, as in `{"data.spread": 0.3}`.
-        random_state: The job's seed.
+        clones_may_spend: Let clones fit on a cloud device. Each fit is approved by itself, so the budget
+            can run out before the last.
+        settings: Any other field of a job, as in `{"data.spread": 0.3}`. One without effect is refused.
+        random_state: The job's seed. None draws one, unless `folder` holds the same fit under some seed.
 
     Attributes:
         weights_: The trained weights.
@@ -100,9 +112,7 @@ class QNNEstimator(BaseEstimator):
         run_folder_: Where the fit is kept.
     """
 
-    _for_fold = False  # cloned for a fold, or from such a clone
-    _warned = False  # where it was cloned, which may be in another process
-    _stands_in = False  # fitted on the twin, in place of a cloud device
+    _is_clone = False  # an attribute, so that it travels with a pickle
 
     def __init__(
         self,
@@ -135,6 +145,7 @@ class QNNEstimator(BaseEstimator):
         predict_shots: int | None = None,
         budget: float | Mapping[str, float] | None = None,
         folder: str | Path | None = None,
+        clones_may_spend: bool = False,
         settings: Mapping[str, Any] | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -166,6 +177,7 @@ class QNNEstimator(BaseEstimator):
         self.predict_shots = predict_shots
         self.budget = budget
         self.folder = folder
+        self.clones_may_spend = clones_may_spend
         self.settings = settings
         self.random_state = random_state
 
@@ -186,12 +198,13 @@ class QNNEstimator(BaseEstimator):
             The estimator, with `run_`, `model_`, `weights_`, `history_`, `loss_curve_` and `notes_`.
         """
         self.__dict__.pop("model_", None)  # a fit that fails must not leave the last one's weights in use
-        experiment = self._experiment(X, y, sample_weight)
-        if not (is_cloud(experiment.job.device) and (self._for_fold or in_fold())):
-            return self._fit(experiment, self._folder)
-        if not self.__dict__.pop("_warned", False):
-            warn_of_simulated_scores(experiment.job.device)
-        return self._fit(on_twin(experiment, self._folder), None)
+        folder = self._folder
+        # Two processes without a seed must not each draw one for the same fit.
+        unseeded = self.random_state is None
+        with claimed(folder, ours=RunFolder.OURS, wait=None) if folder and unseeded else nullcontext():
+            experiment = self._experiment(X, y, sample_weight)
+            self._check_may_spend(experiment.job)
+            return self._fit(experiment)
 
     def cross_val_score(
         self,
@@ -228,11 +241,12 @@ class QNNEstimator(BaseEstimator):
             table = members[0]._table(_safe_indexing(X, test), reset=False)
             data.preprocessing.new_angles(table, data.labels.columns)
         if experiments and is_cloud(experiments[0].job.device):
+            self._check_may_spend(experiments[0].job)
             shots = self._predict_shots(experiments[0].job)
             approve_folds(experiments, [len(test) for _, test in splits], int(shots), self._folder)
         scores = []
         for member, experiment, (_, test) in zip(members, experiments, splits, strict=True):
-            member._fit(experiment, self._folder)
+            member._fit(experiment)
             scores.append(scorer(member, _safe_indexing(X, test), _safe_indexing(y, test)))
         return np.array(scores)
 
@@ -240,18 +254,31 @@ class QNNEstimator(BaseEstimator):
     def _folder(self) -> Path | None:
         return None if self.folder is None else Path(self.folder).resolve()
 
-    def _fit(self, experiment: Experiment, folder: Path | None) -> Self:
+    def _check_may_spend(self, job: Job) -> None:
+        if not isinstance(self.clones_may_spend, bool | np.bool_):
+            raise InputError(f"clones_may_spend is {self.clones_may_spend!r:.80}; expected True or False.")
+        if self._is_clone and is_cloud(job.device) and not self.clones_may_spend:
+            raise InputError(
+                f"This {type(self).__name__} is a clone, as in a search, an ensemble or a calibration, and "
+                f"{job.device} costs money. A clone cannot know what the other fits will cost, so this one "
+                "submitted nothing. Search on the twin, with an offline device such as the file that "
+                f"`hwqnn calibration fetch {job.device}` writes, and fit a new estimator with the winner's "
+                "parameters. Or call qnn.cross_val_score(X, y), which prices every fold first. Or set "
+                "clones_may_spend=True, to pay fit by fit until the budget runs out."
+            )
+
+    def _fit(self, experiment: Experiment) -> Self:
+        self._predict_shots(experiment.job)  # a bad value must be found before the bill
         with progress("Fitting"):
-            self.run_ = fit(experiment, folder)
+            self.run_ = fit(experiment, self._folder)
         self.run_folder_ = self.run_.folder
         self.history_ = self.run_.history
         self.loss_curve_ = self.history_.batch_loss
         self.notes_ = experiment.data.notes
         for note in self.notes_:
             log.log(logging.WARNING if note in experiment.data.cautions else logging.INFO, "%s", note)
-        self._stands_in = experiment.job.device.startswith(TWIN_OF)
         self.weights_ = self.run_.weights
-        self.model_ = self.run_.model.on(budget=experiment.job.budget, folder=folder)
+        self.model_ = self.run_.model.on(budget=experiment.job.budget, folder=self._folder)
         return self
 
     def report(self) -> Report:
@@ -272,12 +299,7 @@ class QNNEstimator(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         copy: Self = super().__sklearn_clone__()
-        if self._for_fold or in_fold():
-            copy._for_fold = True
-            if isinstance(self.device, str) and is_cloud(self.device):
-                if not self._warned:
-                    warn_of_simulated_scores(self.device)
-                copy._warned = True
+        copy._is_clone = True
         return copy
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -293,8 +315,8 @@ class QNNEstimator(BaseEstimator):
 
     def _outputs(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        # The budget may have been raised or lowered since the fit. A fold on the twin has none.
-        if self.budget is not None and not self._stands_in:
+        # The budget may have been raised or lowered since the fit.
+        if self.budget is not None:
             station = self.model_.station
             station.wallet = replace(station.wallet, budget=station.job.with_({"budget": self.budget}).budget)
         rows = self.model_.checked(self._table(X, reset=False))
@@ -305,7 +327,7 @@ class QNNEstimator(BaseEstimator):
     def _predict_shots(self, job: Job) -> Shots:
         shots = self.predict_shots
         if shots is None:
-            exact = job.simulator == "twin" and not job.mismatch.angle_error and not self._stands_in
+            exact = job.simulator == "twin" and not job.mismatch.angle_error
             return "exact" if exact else DEFAULT_SHOTS
         if not isinstance(shots, Integral) or shots < 1:
             raise InputError(f"predict_shots is {shots!r}; expected a whole number from 1, or None.")
@@ -318,24 +340,35 @@ class QNNEstimator(BaseEstimator):
         limits = {"ensure_min_samples": 2 if reset else 1, "ensure_all_finite": "allow-nan"}
         return Table.of_matrix("X", validate_data(self, X, reset=reset, dtype=np.float64, **limits))
 
-    def _experiment(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Experiment:
-        parameters = self.get_params(deep=False)
+    def _job(self) -> tuple[Job, Device | None]:
+        """From the parameters and the settings, each of which takes effect or is refused."""
+        parameters = {name: getattr(self, name) for name in _FIELDS}
         settings = dict(self.settings or {})
-        own_circuit = self.model is not None or "model.circuit" in settings
-        fields: dict[str, Any] = {
-            "simulator": self.simulator,
-            "budget": self.budget,
-            "seed": self.random_state,
-        }
+        check_given_once(QNNEstimator, parameters, _FIELDS, settings)
+        fields = {field: parameters[name] for name, field in _FIELDS.items()}
+        fields["training.class_weight"] = self.class_weight or "none"
         if not isinstance(self.random_state, Integral):
             fields["seed"] = check_random_state(self.random_state).randint(2**31)
-        for section, names in _FIELDS.items():
-            if section != "model" or not own_circuit:
-                fields |= {f"{section}.{name}": parameters[name] for name in names}
-        fields |= {"model.head": self.head, "training.class_weight": self.class_weight or "none"}
-        if settings.get("model.encoding", self.encoding) == "linear":  # which scales its inputs anyway
-            fields.pop("model.input_scaling", None)
+        changed = changed_parameters(QNNEstimator, parameters)
+        if self.model is not None or "model.circuit" in settings:
+            _refuse(set(_BUILT_IN) & set(changed), "beside a model of your own")
+            for name in _BUILT_IN:
+                del fields[_FIELDS[name]]
+        elif settings.get("model.encoding", self.encoding) == "linear":
+            _refuse({"input_scaling"} & set(changed), "under the linear encoding, which always scales")
+            del fields["model.input_scaling"]
+        if self.model is not None:
+            described = {field for field in settings if field.startswith("model.")}
+            _refuse(described - set(_BESIDE_OWN_MODEL), "beside a model of your own")
+        _refuse(settings.keys() & {f"data.{name}" for name in _FOR_FILES}, "where fit is given X and y")
+        _refuse(settings.keys() & {"device"}, "in settings, since it is a parameter")
         job, device = job_on(self.device, fields | settings)
+        if job.data.missing == "drop":
+            raise InputError("missing is 'drop', which only a job does. Drop those rows, or use 'impute'.")
+        return job, device
+
+    def _experiment(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Experiment:
+        job, device = self._job()
         table = self._table(X, reset=True)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -346,8 +379,17 @@ class QNNEstimator(BaseEstimator):
             rows, weights = weighted_rows(sample_weight, len(table), job)
             table = table.take(rows)
             labels = replace(labels, values=labels.values[rows])
-        samples, parts = split_samples(table, labels, weights, job)
-        return Experiment(job, samples=samples, parts=parts, model=self.model, device=device)
+
+        def seeded(seed: int) -> Experiment:
+            own = job.with_(seed=seed)
+            samples, parts = split_samples(table, labels, weights, own)
+            return Experiment(own, samples=samples, parts=parts, model=self.model, device=device)
+
+        if self.random_state is None and self._folder and "seed" not in (self.settings or {}):
+            for run in _runs_in(self._folder):
+                if holds(run, experiment := seeded(run.job().seed)):
+                    return experiment
+        return seeded(job.seed)
 
 
 class QNNClassifier(ClassifierMixin, QNNEstimator):
@@ -403,3 +445,14 @@ class QNNRegressor(RegressorMixin, QNNEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _refuse(names: Set[str], where: str) -> None:
+    if names:
+        raise InputError(f"{min(names)} has no effect {where}. Remove it.")
+
+
+def _runs_in(folder: Path) -> list[RunFolder]:
+    """The fits that a folder holds, the finished ones first."""
+    places = [RunFolder(path) for path in (folder, *sorted(folder.glob("fit-*")))]
+    return sorted((run for run in places if run.has(JOB)), key=lambda run: not run.has(RESULT))

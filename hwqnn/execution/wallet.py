@@ -140,7 +140,8 @@ class Wallet:
         way_out = "Raise the budget."
         if advice is not None:
             way_out = advice(lambda price: not self.shortfall(device, price, taken))
-        message = f"{what} would cost {cost}, and {over}. Nothing was submitted. {way_out}"
+        unsent = "None of it was submitted" if taken.shots else "Nothing was submitted"
+        message = f"{what} would cost {cost}, and {over}. {unsent}. {way_out}"
         if taken.shots:
             scope = f" under {self.folder}" if self.folder else ""
             message += f" The budget covers every fit and prediction{scope}, and others have taken {taken}."

@@ -1,9 +1,9 @@
 """Measures a placed model outside a training run: for new rows, and for PyTorch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,18 @@ import numpy as np
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.backends.protocol import Cost, Counts, Service, Simulator, Work
+from hwqnn.backends.registry import is_cloud
+from hwqnn.devices import snapshot
 from hwqnn.devices.device import Device
+from hwqnn.devices.profile import profile_for
 from hwqnn.errors import InputError
 from hwqnn.execution.executor import Executor
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import circuit_document, measurement_key, model_document
 from hwqnn.execution.wallet import MEASUREMENTS, Wallet
-from hwqnn.job.identity import cloud_identity, device_identity
+from hwqnn.job.identity import cloud_identity, cloud_name, device_identity
 from hwqnn.job.job import Job
-from hwqnn.migrations import version_1_measurement, version_1_placement
+from hwqnn.migrations import earlier_measurements, earlier_placements
 from hwqnn.model.model import Model
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment, backend_for, place
@@ -30,6 +33,19 @@ from hwqnn.training.evaluators import DeviceEvaluator, Reading, Request, table_r
 from hwqnn.training.meter import Meter, Mitigation, folds_of
 
 _NO_SHIFTS = np.empty(0, dtype=np.int64)
+_CALL = "call-"  # starts the key of a measurement that has turns
+_REFUSED_CALLS = 100  # earlier formats numbered even a call that was refused, which left no key
+
+
+@dataclass
+class Turns:
+    """What a caller has measured so far, so that the same angles again get fresh shots.
+
+    Each measurement is counted by itself. One call more or less then leaves the keys of all others alone.
+    """
+
+    taken: dict[str, int] = field(default_factory=dict)
+    replayed: int = 0  # the last turn that was found under a key of format version 1 or 2
 
 
 class Station:
@@ -60,10 +76,18 @@ class Station:
         table = table_rows(rows, len(self.placement.copies), pairs=shifts)
         return measurement_cost(self.placement, folds_of(self.job.execution.mitigation), table, shots)
 
-    def read(self, angles: Floats, shots: int | None, shifts: Ints = _NO_SHIFTS, turn: int = 0) -> Reading:
+    def read(
+        self,
+        angles: Floats,
+        shots: int | None,
+        shifts: Ints = _NO_SHIFTS,
+        turns: Turns | None = None,
+        stream: str = "",
+    ) -> Reading:
         """Outputs at (rows, slots) angles, and differences at ±π/2 for the slots in `shifts`.
 
-        Without `shots` they are exact, from the best copy's twin. Another `turn` gives fresh shots.
+        Without `shots` they are exact, from the best copy's twin. With `turns`, every call has fresh shots,
+        and each `stream` is counted apart. A call that fails takes no turn, so its repeat carries it on.
         """
         placement = self.placement
         rows = len(angles)
@@ -75,33 +99,42 @@ class Station:
         if shots is None:
             return self._exact(request)
         price = self.price(rows, shots, len(shifts))
-        name = partial(self._key, angles=angles, shifts=shifts.tolist(), shots=shots, turn=turn)
-        with self._paying(price, f"Measuring {rows:,} rows", name) as (executor, key):
-            mitigation = Mitigation.of(self.job.execution.mitigation, placement.copies, placement.rates)
-            meter = Meter(DeviceEvaluator(placement.circuit, executor.measure), copies, mitigation)
-            return meter.read(key, request)[0]
+        key = measurement_key(self._source, placement.circuits, angles, shifts.tolist(), shots, 0)
+        series = digest([key, stream])[:24]
+        if turns:
+            key = f"{_CALL}{series}-{turns.taken.get(series, 0)}"
+        mitigation = Mitigation.of(self.job.execution.mitigation, placement.copies, placement.rates)
+        with self._journal(price) as journal:
+            replayed, key = self._earlier(journal, angles, shifts, shots, turns) or (0, key)
+            with self._executor(journal, key, price, f"Measuring {rows:,} rows") as executor:
+                meter = Meter(DeviceEvaluator(placement.circuit, executor.measure), copies, mitigation)
+                reading = meter.read(key, request)[0]
+        if turns:
+            turns.taken[series] = turns.taken.get(series, 0) + 1
+            turns.replayed = max(turns.replayed, replayed)
+        return reading
 
     def measure(self, work: Work, turn: int = 0) -> Counts:
         """The raw counts of `work`, which runs on every copy."""
         key = measurement_key(self._source, work.copies, work.angles, [], work.shots, turn)
         price = probe_cost(self.placement, len(work.angles), work.shots)
-        with self._paying(price, "The probe", lambda _: key) as (executor, _):
+        with self._journal(price) as journal, self._executor(journal, key, price, "The probe") as executor:
             return executor.measure(key, work)
 
-    @contextmanager
-    def _paying(
-        self, price: Cost, what: str, name: Callable[[Journal], str]
-    ) -> Iterator[tuple[Executor, str]]:
-        """An executor and a measurement's key, once the budget has approved it or the journal has it."""
-        self.wallet.require_budget(self.device, price)
-        self.wallet.require_folder(self.device.name, self.device.is_cloud)
-        with self.wallet.held(), self._journal() as journal:
-            key = name(journal)
-            if journal.is_complete(key) is None:
-                self.wallet.approve(self.device, price, what, earlier=self.spent)
-            attempts = self.job.cloud.attempts
-            with Executor(journal, self.device, self._backend, self.wallet, attempts=attempts) as executor:
-                yield executor, key
+    @cached_property
+    def earlier_spelling(self) -> str | None:
+        """If the folder began to measure this model in format version 1 or 2: how it spelt the device."""
+        if not (self._path and self._path.is_file()):
+            return None
+        with Journal(self._path, writable=False) as journal:
+            noted = {note["of"] for note in journal.notes("placement")}
+        return next((spelling for name, spelling in self._earlier_names.items() if name in noted), None)
+
+    def _executor(self, journal: Journal, key: str, price: Cost, what: str) -> Executor:
+        """Once the budget has approved the measurement `key`, or the journal has it."""
+        if journal.is_complete(key) is None:
+            self.wallet.approve(self.device, price, what, earlier=self.spent)
+        return Executor(journal, self.device, self._backend, self.wallet, attempts=self.job.cloud.attempts)
 
     def _exact(self, request: Request) -> Reading:
         """With the simulated device's hidden errors, which the weights have learnt to cancel."""
@@ -112,14 +145,21 @@ class Station:
         meter = Meter.on_twin(self._hidden, job.seed, "exact", methods=job.execution.mitigation)
         return meter.read("", replace(request, angles=request.angles + offsets))[0]
 
-    def _key(self, journal: Journal, angles: Floats, shifts: list[int], shots: int, turn: int) -> str:
-        circuits = self.placement.circuits
-        if self.device.is_cloud:
-            documents = [circuit_document(circuit) for circuit in circuits]
-            earlier = version_1_measurement(self.job.device, documents, angles, shifts, shots, turn)
-            if journal.is_complete(earlier) is not None:
-                return earlier
-        return measurement_key(self._source, circuits, angles, shifts, shots, turn)
+    def _earlier(
+        self, journal: Journal, angles: Floats, shifts: Ints, shots: int, turns: Turns | None
+    ) -> tuple[int, str] | None:
+        """The next turn at which an earlier format began this measurement, and its key."""
+        if turns is None:
+            numbers = range(1)
+        elif self.earlier_spelling:
+            kept = sum(not key.startswith(_CALL) for key in journal.complete_keys())
+            numbers = range(turns.replayed + 1, max(turns.replayed, kept) + _REFUSED_CALLS)
+        else:
+            return None
+        circuits = [circuit_document(circuit) for circuit in self.placement.circuits]
+        names = spellings(self.job.device) if self.device.is_cloud else []
+        keys = earlier_measurements(names, self._source, circuits, angles, shifts.tolist(), shots, numbers)
+        return next(((turn, key) for turn, key in keys if journal.is_complete(key) is not None), None)
 
     @cached_property
     def _source(self) -> dict[str, Any]:
@@ -146,9 +186,12 @@ class Station:
         return self.wallet.folder / MEASUREMENTS / JOURNAL if self.wallet.folder else None
 
     @contextmanager
-    def _journal(self) -> Iterator[Journal]:
+    def _journal(self, price: Cost) -> Iterator[Journal]:
+        """Held against other spenders, for work at this price."""
+        self.wallet.require_budget(self.device, price)
+        self.wallet.require_folder(self.device.name, self.device.is_cloud)
         path = self._path
-        with Journal(path) as journal:
+        with self.wallet.held(), Journal(path) as journal:
             if path:
                 self._introduce(journal)
             yield journal
@@ -158,31 +201,52 @@ class Station:
     def _introduce(self, journal: Journal) -> None:
         """Note the job, by which `status` and `cancel` reach the device, and the placement."""
         noted = journal.notes("job")
-        if noted and noted[-1]["device"] != self.job.device and journal.ledger.open():
+        if noted and not same_device(noted[-1]["device"], self.job.device) and journal.ledger.open():
             raise InputError(
                 f"{self.wallet.folder} has jobs waiting on {noted[-1]['device']}. Collect or cancel them, "
                 "or choose another folder."
             )
         if self.device.is_cloud and noted[-1:] != [self.job.document()]:
             journal.note("job", self.job.document())
-        if not self._noted(journal):
-            stored = StoredPlacement.of(self.placement).document()
-            journal.note("placement", {"of": self._names[0], "placement": stored})
+        if self.placement.circuits not in [placement.circuits for placement in self._noted(journal)]:
+            note = {"of": self._name, "placement": StoredPlacement.of(self.placement).document()}
+            if self.device.is_cloud and self.device.has_chip and self.job.execution.mitigation:
+                # Mitigated by another day's figures, the same counts would lead a training elsewhere.
+                note["calibration"] = snapshot.to_document(self.device.calibration)
+            journal.note("placement", note)
 
     @cached_property
-    def _names(self) -> tuple[str, str]:
-        """What decides the placement, as it is hashed today and as format version 1 did."""
-        model = model_document(self.model)
+    def _name(self) -> str:
+        """What decides the placement."""
         execution = self.job.execution.model_dump(
             mode="json", include={"copies", "qubits", "exclude", "mitigation"}
         )
-        today = digest({"device": self.job.device, "execution": execution, "model": model})
-        return today, version_1_placement(self.job.device, dict(self.job.execution), model)
+        device = cloud_name(self.job.device) if is_cloud(self.job.device) else self.job.device
+        return "placement-" + digest([device, execution, model_document(self.model)])
+
+    @cached_property
+    def _earlier_names(self) -> dict[str, str]:
+        """The names that earlier formats gave the placement, each with its spelling of the device."""
+        model = model_document(self.model)
+        return {
+            name: spelling
+            for spelling in spellings(self.job.device)
+            for name in earlier_placements(spelling, dict(self.job.execution), model)
+        }
 
     def _noted(self, journal: Journal) -> list[Placement]:
-        notes = [note["placement"] for note in journal.notes("placement") if note["of"] in self._names]
-        stored = [StoredPlacement.checked(note, journal.path) for note in notes]
-        return [each.placement(self.model, self.device) for each in stored if each.fits(self.model)]
+        notes = journal.notes("placement")
+        placements = []
+        for note in (
+            note for name in (*self._earlier_names, self._name) for note in notes if note["of"] == name
+        ):
+            stored = StoredPlacement.checked(note["placement"], journal.path)
+            device = self.device
+            if "calibration" in note:
+                device = replace(device, calibration=snapshot.from_document(note["calibration"]))
+            if stored.fits(self.model):
+                placements.append(stored.placement(self.model, device))
+        return placements
 
     def _place(self) -> Placement:
         """On a cloud device, where the journal had it: a new calibration could move it, and lose counts."""
@@ -192,3 +256,15 @@ class Station:
                     if placement.works_on(self.device):
                         return placement
         return place(self.job, self.model, self.device)
+
+
+def spellings(device: str) -> list[str]:
+    """The device as it is given and, for one in the cloud, its name and its ARN."""
+    if not is_cloud(device):
+        return [device]
+    name = cloud_name(device)
+    return list(dict.fromkeys([device, name, profile_for(name).arn or name]))
+
+
+def same_device(first: str, second: str) -> bool:
+    return not set(spellings(first)).isdisjoint(spellings(second))

@@ -6,9 +6,9 @@ beyond the training rows'. Missing cells are treated as in training. On the devi
 model keeps its qubits while they work; elsewhere it is compiled afresh. Offline devices run on Aer unless the
 run used another simulator.
 
-The training run's budget never carries over. `--set` takes the fields of `simulator`, `seed`, `execution`,
-`budget`, `mismatch`, `cloud`, `prices`, `timing` and `limits`, and mitigation is by default as in training.
-The counts are kept in a folder, so on a cloud device the same command again pays nothing.
+The training run's budget never carries over. `--set` takes the fields that decide a measurement, such as
+`simulator`, `cloud.account` or `execution.qubits`, and refuses others. Mitigation is by default as in
+training. The counts are kept in a folder, so on a cloud device the same command again pays nothing.
 """
 
 from collections.abc import Mapping
@@ -35,6 +35,7 @@ from hwqnn.devices.noise import CALIBRATED
 from hwqnn.display import Summarized, aligned
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.keys import array_digest, model_document
+from hwqnn.job.identity import cloud_name
 from hwqnn.job.job import DeviceSource, Job, job_on
 from hwqnn.migrations import version_1_apply_folder
 from hwqnn.model import storage as model_storage
@@ -44,7 +45,8 @@ from hwqnn.prediction.experiment import Experiment, device_for
 from hwqnn.records.saved import Home, SavedModel, StoredDevice, StoredPlacement
 from hwqnn.records.scores import Metrics
 from hwqnn.runs.export import exported, prediction_columns
-from hwqnn.runs.station import Station
+from hwqnn.runs.settings import check_measuring
+from hwqnn.runs.station import Station, same_device, spellings
 from hwqnn.storage import check_writable, damaged, digest, is_file, read_document, write_file
 from hwqnn.training.evaluators import Estimate
 
@@ -54,19 +56,6 @@ if TYPE_CHECKING:
 DEFAULT_SHOTS = 1024
 MAX_BYTES = 100_000_000
 Shots = int | Literal["exact"]
-# The sections of a job that decide how a trained model is measured.
-SECTIONS = (
-    "simulator",
-    "noise",
-    "seed",
-    "execution",
-    "budget",
-    "mismatch",
-    "cloud",
-    "prices",
-    "timing",
-    "limits",
-)
 _KEPT: dict[str, Any] = dict.fromkeys(("simulator", "seed"), True) | {"execution": {"mitigation"}}
 
 
@@ -184,15 +173,15 @@ class TrainedModel(Summarized):
             settings: Fields of a job by their dotted names, such as `{"execution.mitigation": ["rescale"]}`.
         """
         changes = dict(settings or {})
-        for field in changes:
-            if field.partition(".")[0] not in SECTIONS:
-                raise InputError(
-                    f"{field} cannot be set here; expected a field within {', '.join(SECTIONS)}."
-                )
+        check_measuring(changes)
         if budget is not None:
+            if any(field.partition(".")[0] == "budget" for field in changes):
+                raise InputError("budget is given both by itself and in settings. Remove one.")
             changes["budget"] = budget
-        elsewhere = device is not None and not (isinstance(device, str) and device == self.job.device)
         job, at_hand = self.job.with_(changes), self.device
+        elsewhere = device is not None
+        if isinstance(device, str) and same_device(device, job.device):
+            job, elsewhere = job.with_(device=device), False
         if elsewhere:
             kept = {
                 "simulator": "aer",
@@ -200,6 +189,15 @@ class TrainedModel(Summarized):
                 "execution.mitigation": self.job.execution.mitigation,
             }
             job, at_hand = job_on(device, kept | changes)
+        if is_cloud(job.device) and "seed" in changes:
+            raise InputError(
+                f"seed is for offline devices, and {job.device} is a real one. For fresh shots, name "
+                "another folder."
+            )
+        if "zne" in job.execution.mitigation and at_hand and not at_hand.has_chip:
+            raise InputError(
+                f"execution.mitigation has zne, but folding adds no noise on {job.device}. Use rescale."
+            )
         layout = job.execution
         moved = self.moved or elsewhere or bool(layout.qubits or layout.exclude) or layout.copies != "auto"
         return replace(
@@ -274,13 +272,17 @@ class TrainedModel(Summarized):
         if not is_cloud(self.job.device) or self.source is None:
             return None
         model = model_document(self.model)
-        earlier = version_1_apply_folder(self.job.device, model, self.weights, rows.features)
-        if earlier.is_dir():
-            return earlier
-        identity = digest([self.job.device, model, self.saved.weights, array_digest(rows.features, 7)])
-        return (
-            self.source if self.source.is_dir() else self.source.parent / "runs"
-        ) / f"apply-{identity[:8]}"
+        parent = self.source if self.source.is_dir() else self.source.parent / "runs"
+
+        def folder(device: str) -> Path:
+            identity = digest([device, model, self.saved.weights, array_digest(rows.features, 7)])
+            return parent / f"apply-{identity[:8]}"
+
+        for device in spellings(self.job.device):  # earlier formats had a folder for each
+            for path in (version_1_apply_folder(device, model, self.weights, rows.features), folder(device)):
+                if path.is_dir():
+                    return path
+        return folder(cloud_name(self.job.device))
 
     def save(self, path: str | Path) -> None:
         """Write the JSON file that `hwqnn.load_model` reads. It holds no rows, account or budget."""
@@ -323,7 +325,11 @@ class TrainedModel(Summarized):
             self.job.check_suits_cloud()
         device = device_for(self.job, self.device)
         placement = None if self.moved else self.saved.placement.placement(self.model, device)
-        return Station(self.model, device, self.job, self.folder, placement)
+        station = Station(self.model, device, self.job, self.folder, placement)
+        if placement and device.is_cloud and station.earlier_spelling not in (None, self.saved.device):
+            # Earlier formats took another spelling for another device, and paid for other qubits there.
+            return Station(self.model, device, self.job, self.folder)
+        return station
 
 
 def _at_home(saved: SavedModel) -> tuple[Job, Device | None]:

@@ -1,28 +1,20 @@
 """Estimators and `hwqnn apply` spend within one budget, and never twice. The service is a loopback server."""
 
 import json
-import warnings
+import pickle
 
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
-from sklearn.exceptions import FitFailedWarning
-from sklearn.experimental import enable_halving_search_cv  # noqa: F401
-from sklearn.model_selection import (
-    GridSearchCV,
-    HalvingGridSearchCV,
-    RandomizedSearchCV,
-    TunedThresholdClassifierCV,
-    cross_val_predict,
-    cross_val_score,
-    cross_validate,
-    validation_curve,
-)
+from sklearn.ensemble import BaggingClassifier
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from hwqnn import InputError, QNNClassifier, SimulatedScoresWarning
+from hwqnn import InputError, QNNClassifier, load_model
+from hwqnn.devices.profile import profile_for
 from hwqnn.runs.training import DeviceTraining
 from tests.backends.braket_cases import serving
 from tests.servers.braket import BraketServer
@@ -66,9 +58,9 @@ def test_an_interrupted_fit_resumes_and_predictions_share_its_budget(server, tmp
         estimator.fit(X, Y)
     assert 0 < server.bill.shots < price
     estimator.fit(X, Y).predict(X)
-    clone(estimator).fit(X, Y).predict_proba(X)
+    QNNClassifier(**estimator.get_params()).fit(X, Y).predict_proba(X)
     assert server.bill.shots == price + 1600
-    with pytest.raises(InputError, match="Nothing was submitted"):
+    with pytest.raises(InputError, match="None of it was submitted"):
         estimator.predict(X[:5])
     estimator.set_params(budget={"shots": price + 2100}).predict(X[:5])
     assert server.bill.shots == price + 2100
@@ -76,86 +68,65 @@ def test_an_interrupted_fit_resumes_and_predictions_share_its_budget(server, tmp
 
 def test_clones_share_one_budget(server, tmp_path):
     budget = int(1.5 * classifier().forecast(X[::2], Y[::2]).cost.shots)
-    estimator = classifier(budget={"shots": budget}, folder=tmp_path / "search", predict_shots=10)
+    estimator = classifier(budget={"shots": budget}, folder=tmp_path / "search", clones_may_spend=True)
     clone(estimator).fit(X[::2], Y[::2])
-    with pytest.raises(InputError, match="covers every fit and prediction"):
+    with pytest.raises(InputError, match="covers every fit and prediction") as refusal:
         clone(estimator).fit(X[1::2], Y[1::2])
+    assert "Nothing was submitted" not in str(refusal.value)
     assert 0 < server.bill.shots <= budget
 
 
-SEARCHES = {
-    "grid": lambda qnn: GridSearchCV(qnn, {"learning_rate": [0.1, 0.2]}, cv=2),
-    "random": lambda qnn: RandomizedSearchCV(qnn, {"learning_rate": [0.1, 0.2]}, n_iter=1, cv=2),
-    "halving": lambda qnn: HalvingGridSearchCV(qnn, {"learning_rate": [0.1]}, cv=2, min_resources=16),
-    "threshold": lambda qnn: TunedThresholdClassifierCV(qnn, cv=2, thresholds=3),
+CLONING = {
+    "search": lambda qnn: GridSearchCV(qnn, {"learning_rate": [0.1, 0.2]}, cv=2).fit(X, Y),
+    "threshold": lambda qnn: TunedThresholdClassifierCV(qnn, cv=2).fit(X, Y),
+    "calibration": lambda qnn: CalibratedClassifierCV(qnn, cv=2).fit(X, Y),
+    "ensemble": lambda qnn: BaggingClassifier(qnn, 2, random_state=0).fit(X, Y),
     "device in the grid": lambda qnn: GridSearchCV(
         qnn.set_params(device="fake_manila"), {"device": ["ibm_manila"]}, cv=2
-    ),
-    "pipeline": lambda qnn: GridSearchCV(make_pipeline(StandardScaler(), qnn), {}, cv=2),
+    ).fit(X, Y),
+    "pipeline": lambda qnn: cross_val_predict(make_pipeline(StandardScaler(), qnn), X, Y, cv=2),
+    "pickle": lambda qnn: pickle.loads(pickle.dumps(clone(qnn))).fit(X, Y),
+    "its own folds": lambda qnn: clone(qnn).cross_val_score(X, Y, cv=2),
 }
 
 
-@pytest.mark.parametrize("kind", SEARCHES)
-def test_a_search_with_money_for_one_fit_pays_for_its_refit_alone(kind, server, tmp_path):
-    price = classifier().forecast(X, Y).cost.shots
-    search = SEARCHES[kind](classifier(budget={"shots": price}, folder=tmp_path))
-    with pytest.warns(SimulatedScoresWarning, match="twin of ibm_manila"):
-        search.fit(X, Y)
-    winner = search.estimator_ if kind == "threshold" else search.best_estimator_
-    winner = winner[-1] if kind == "pipeline" else winner
-    assert not winner.model_.saved.simulated and server.bill.shots == price
+@pytest.mark.parametrize("kind", CLONING)
+def test_a_clone_may_not_spend_and_names_the_ways_out(kind, server, tmp_path):
+    with pytest.raises(ValueError, match=r"Search on the twin.*qnn\.cross_val_score.*clones_may_spend=True"):
+        CLONING[kind](classifier(budget=1000, folder=tmp_path))
+    assert not server.jobs and not any(tmp_path.iterdir())
 
 
-def test_a_setting_past_the_budget_cannot_win_and_a_repeated_search_is_free(server, tmp_path, monkeypatch):
-    price = classifier().forecast(X, Y).cost.shots
-    search = GridSearchCV(classifier(budget={"shots": price}, folder=tmp_path), {"steps": [50, 2]}, cv=2)
-    for _ in range(2):
-        with pytest.warns(UserWarning) as caught:
-            search.fit(X, Y)
-        assert any(w.category is FitFailedWarning and "would cost" in str(w.message) for w in caught)
-        assert search.best_params_ == {"steps": 2} and server.bill.shots == price
-        # Another day's calibration could pick another winner, so it must not be read again.
-        monkeypatch.setattr("hwqnn.prediction.experiment.load_device", None)
+def test_the_winner_on_the_twin_is_paid_for_once_even_in_a_pipeline(server, cli, tmp_path):
+    assert cli("calibration", "fetch", "ibm_manila", "--out", tmp_path / "today.json")[0] == 0
+    twin = classifier().set_params(device=tmp_path / "today.json")
+    best = GridSearchCV(twin, {"learning_rate": [0.1, 0.2]}, cv=2, error_score="raise").fit(X, Y).best_params_
+    assert not server.jobs
+    winner = classifier(budget=1000, folder=tmp_path / "run", **best)
+    make_pipeline(StandardScaler(), winner).fit(X, Y)
+    assert server.bill.shots == winner.forecast(X, Y).cost.shots
 
 
-@pytest.mark.parametrize(
-    "validate",
-    [
-        lambda qnn: cross_val_score(qnn, X, Y, cv=2),
-        lambda qnn: cross_val_predict(qnn, X, Y, cv=2),
-        lambda qnn: validation_curve(qnn, X, Y, param_name="steps", param_range=[1], cv=2),
-        lambda qnn: cross_val_score(GridSearchCV(qnn, {}, cv=2), X, Y, cv=2),
-    ],
-)
-def test_cross_validation_is_free_and_says_that_it_is_simulated(validate, server, tmp_path):
-    with pytest.warns(SimulatedScoresWarning):
-        scores = validate(classifier(budget=1000, folder=tmp_path))
-    assert np.isfinite(scores).all() and not server.jobs
+def test_clones_that_may_spend_train_every_fold_on_the_device(server, tmp_path):
+    qnn = classifier(budget=1000, folder=tmp_path, predict_shots=10, clones_may_spend=True)
+    cross_val_predict(qnn, X, Y, cv=2)
+    assert server.bill.shots == 2 * (qnn.forecast(X[::2], Y[::2]).cost.shots + 8 * 10)
 
 
-@pytest.mark.parametrize("device", ["iqm_garnet", "sv1"])
-def test_a_search_on_braket_pays_for_its_refit_alone(device, tmp_path):
-    with serving(BraketServer()) as server:
-        qnn = classifier(budget=1000, folder=tmp_path).set_params(device=device)
-        with pytest.warns(SimulatedScoresWarning):
-            GridSearchCV(qnn, {}, cv=2, error_score="raise").fit(X, Y)
-        assert server.bill.shots == qnn.forecast(X, Y).cost.shots
+def test_a_fit_without_a_seed_is_found_again_in_its_folder(server, tmp_path):
+    def weights(rows):
+        return classifier(budget=1000, folder=tmp_path, random_state=None).fit(X[rows], Y[rows]).weights_
+
+    halves = (slice(0, None, 2), slice(1, None, 2))
+    first, shots = [weights(half) for half in halves], server.bill.shots
+    np.testing.assert_array_equal([weights(half) for half in halves], first)
+    assert server.bill.shots == shots
 
 
-def test_a_fold_knows_itself_in_another_process_and_warns_in_the_first(server, tmp_path):
-    sent = []
-
-    class Elsewhere(QNNClassifier):
-        def fit(self, X, y):
-            sent.append(self.__getstate__())
-            return self
-
-    qnn = Elsewhere(**classifier(budget=1000, folder=tmp_path).get_params())
-    with pytest.warns(SimulatedScoresWarning):
-        cross_validate(qnn, X, Y, cv=2, scoring=lambda *_: 0)
-    arrived = QNNClassifier()
-    arrived.__setstate__(sent[0])
-    assert clone(arrived).fit(X, Y).model_.saved.simulated and not server.jobs
+def test_a_bad_number_of_prediction_shots_is_found_before_the_bill(server, tmp_path):
+    with pytest.raises(InputError, match="predict_shots"):
+        classifier(budget=1000, folder=tmp_path, predict_shots=0).fit(X, Y)
+    assert not server.jobs
 
 
 def test_cross_validation_on_the_device_is_priced_whole(server, tmp_path):
@@ -167,10 +138,9 @@ def test_cross_validation_on_the_device_is_priced_whole(server, tmp_path):
         qnn.cross_val_score(X, Y, cv=cv)
     assert not server.jobs
     qnn.set_params(budget={"shots": whole})
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", SimulatedScoresWarning)
-        first, again = (qnn.cross_val_score(X, Y, cv=cv).tolist() for _ in range(2))
+    first, again = (qnn.cross_val_score(X, Y, cv=cv).tolist() for _ in range(2))
     assert server.bill.shots == whole
+    qnn.set_params(clones_may_spend=True)
     assert first == again == [clone(qnn).fit(X[a], Y[a]).score(X[b], Y[b]) for a, b in cv]
 
 
@@ -194,3 +164,18 @@ def test_apply_prices_asks_for_a_budget_and_pays_once(server, cli, tmp_path, mon
     first, again = (json.loads(cli(*command, "--budget", 100)[1]) for _ in range(2))
     assert first == again and len(first["predictions"]) == len(X)
     assert server.bill.shots == quoted["cost"]["shots"]
+
+
+@pytest.mark.parametrize("home", ["fake_manila", "iqm_garnet"])
+def test_apply_knows_a_name_and_an_arn_for_one_device(home, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("rows.npy", X[:2])
+    with serving(BraketServer()) as server:
+        classifier(budget=1000, folder="fit").set_params(device=home, steps=0).fit(X, Y).save("model.json")
+        trained = server.bill.shots
+        spellings = (profile_for("iqm_garnet").arn, "iqm_garnet")
+        command = ("apply", "model.json", "rows.npy", "--budget", 2, "--shots", 100, "--device")
+        by_arn, shots = cli(*command, spellings[0])[:2], server.bill.shots
+        assert cli(*command, spellings[1])[:2] == by_arn and by_arn[0] == 0
+        assert server.bill.shots == shots > trained
+    assert load_model("model.json").on(spellings[0]).moved == (home == "fake_manila")

@@ -21,6 +21,7 @@ import pandas
 import pytest
 
 import hwqnn
+from hwqnn.devices.profile import profile_for
 from tests.backends.braket_cases import serving
 from tests.records.test_versions import holds
 from tests.servers.base import Request
@@ -106,25 +107,34 @@ def test_apply(model, table, cli, nothing_is_bought):
     pandas.testing.assert_frame_equal(pandas.read_csv("new.csv"), pandas.read_csv(table))
 
 
-def test_a_fit_and_its_predictions(nothing_is_bought, no_page):
+def test_apply_by_an_arn_finds_what_was_paid_for_by_the_name(cli, nothing_is_bought):
+    options = ("--device", profile_for("iqm_garnet").arn, "--budget", 100, "--shots", 100, "--out", "new.csv")
+    code, _, error = cli("apply", folder_of("braket"), "rows.csv", *options)
+    assert code == 0, error
+    pandas.testing.assert_frame_equal(pandas.read_csv("new.csv"), pandas.read_csv("applied-braket.csv"))
+
+
+@pytest.mark.parametrize("seed", [0, None])
+def test_a_fit_and_its_predictions(seed, nothing_is_bought, no_page):
     table, expected = pandas.read_csv("table.csv"), EXPECTED["estimator"]
     settings = {"forecast.members": 0, "training.starts": 2}
     qnn = hwqnn.QNNClassifier(
         "ibm_manila", layers=1, copies=1, settings=settings, budget=500, folder="estimator", predict_shots=100
     )
-    qnn.fit(table[["a", "b"]], table["kind"])
+    qnn.set_params(random_state=seed).fit(table[["a", "b"]], table["kind"])
     assert qnn.weights_.tolist() == expected["weights"]
     np.testing.assert_allclose(qnn.predict_proba(ROWS), expected["probabilities"])
 
 
-def test_a_seeded_torch_script_replays_its_counts(nothing_is_bought):
+@pytest.mark.parametrize("seed", [None, 7])  # which did not draw the weights then
+def test_a_seeded_torch_script_replays_its_counts(seed, nothing_is_bought):
     torch = pytest.importorskip("torch")
     from hwqnn.estimators.torch_layer import QNNLayer
 
     expected, rows = EXPECTED["layer"], torch.tensor(ROWS.to_numpy()[:2])
     torch.manual_seed(0)
     model = hwqnn.Model.reuploading(2, 1, 2)
-    layer = QNNLayer(model, "ibm_manila", shots=100, budget=500, folder="layer").double()
+    layer = QNNLayer(model, "ibm_manila", shots=100, budget=500, folder="layer", seed=seed).double()
     optimizer = torch.optim.SGD(layer.parameters(), 0.5)
     for _ in range(2):
         optimizer.zero_grad()
@@ -135,9 +145,13 @@ def test_a_seeded_torch_script_replays_its_counts(nothing_is_bought):
     np.testing.assert_allclose(layer.weight.tolist(), expected["state"]["weight"])
     assert layer.spent.shots == expected["shots"]
 
-    restored = QNNLayer(model, "fake_manila").double()
+    paid = {"shots": 100, "budget": 500, "folder": "layer"}
+    with pytest.raises(hwqnn.InputError, match="begun by an earlier hwqnn"):
+        QNNLayer(model, "ibm_manila", **paid, settings={"model.weights": [0.1] * 4})
+    restored = QNNLayer(model, "ibm_manila", **paid).double()
     restored.load_state_dict({"weight": torch.tensor(expected["state"]["weight"], dtype=torch.float64)})
     assert restored.weight.tolist() == expected["state"]["weight"]
+    np.testing.assert_allclose([restored(rows).tolist() for _ in range(2)], expected["outputs"])
 
 
 def test_a_saved_model_opens_whole_and_predicts_as_it_did():
