@@ -1,6 +1,6 @@
 """Kills cloud runs at random moments, resumes them, and compares them with an unbroken run.
 
-    python -m benchmarks.crashes [--kills 100] [--faults 0.1] [--harm disk] [--mode session] [DEVICE ...]
+    python -m benchmarks.crashes [--kills 100] [--faults 0.1] [--harm disk] [--torch] [DEVICE ...]
 
 The vendors' real SDKs talk to the loopback servers of the tests, which simulate the devices. Linux only.
 Every other run has the least budget that is accepted, raised by a twentieth whenever it stops the run.
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import tests.conftest  # noqa: F401 (an empty home, no credentials, and sockets that reach loopback only)
-from tests.cloud.crashes import Launcher, fill_disk, kill, least_budget, run_through
+from tests.cloud.crashes import Launcher, TorchLoop, fill_disk, kill, least_budget, run_through
 from tests.cloud.jobs import write_job
 
 FROM_TWIN = {
@@ -26,7 +26,10 @@ FROM_TWIN = {
 def endure(launcher, device, folder, options):
     steps = 4 if device in ("ionq_forte", "sv1") else 12
     sections = FROM_TWIN if options.twin else {}
-    job = write_job(folder, device, steps, cloud={"mode": options.mode}, **sections)
+    if options.torch:
+        job = TorchLoop(steps)
+    else:
+        job = write_job(folder, device, steps, cloud={"mode": options.mode}, **sections)
     unbroken = run_through(launcher, device, job, folder / "unbroken")
     harm, code = (kill, -signal.SIGKILL) if options.harm == "kill" else (fill_disk, 3)
     chance = random.Random(options.seed)
@@ -63,8 +66,11 @@ def main():
     parser.add_argument("--harm", choices=["kill", "disk"], default="kill")
     parser.add_argument("--mode", choices=["job", "batch", "session"], default="job", help="on IBM")
     parser.add_argument("--twin", action="store_true", help="probe, and take the gradients from the twin")
+    parser.add_argument("--torch", action="store_true", help="a PyTorch loop with checkpoints, and no job")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    if options.torch and (options.twin or options.mode != "job"):
+        parser.error("--twin and --mode are for a job, and --torch runs none.")
     problems = []
     with Launcher() as launcher:
         for device in options.devices:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -12,13 +13,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from hwqnn.backends.cost import margin
+from hwqnn.backends.cost import Budget, margin
 from hwqnn.backends.protocol import Cost
 from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.device import Device
 from hwqnn.devices.profile import profile_for
+from hwqnn.execution.journal.journal import Journal
+from hwqnn.execution.wallet import Wallet
 from hwqnn.records.folder import JOB, RunFolder
 from tests.cloud.jobs import leaks, outcome, server_for
+from tests.cloud.launcher import TORCH_LOOP
 from tests.servers.clock import Clock
 from tests.servers.ibm import IbmServer
 
@@ -71,6 +75,13 @@ def fill_disk(process):
 
 
 @dataclass
+class TorchLoop:
+    """In place of a job file: the PyTorch script of `torch_loop`, with so many steps."""
+
+    steps: int
+
+
+@dataclass
 class Ordeal:
     outcome: tuple = ()
     paid_rows: Counter = field(default_factory=Counter)
@@ -110,9 +121,8 @@ def run_through(launcher, device, job, folder, random=None, harm=kill, times=0, 
         if faults:
             _add_faults(server, random, faults)
         for _ in range(times + 100):
-            arguments = ("resume", folder) if RunFolder(folder).has(JOB) else ("run", job, "--out", folder)
             with server.lock:  # no request is answered before the trap is set
-                process = launcher.start(server, *arguments, "--set", f"budget.usd={usd}")
+                process = launcher.start(server, *_arguments(device, job, folder, usd))
                 trap = _Trap(random, lambda p=process: harm(p)) if ordeal.stops.total() < times else None
                 server.watch = trap
             code, log = launcher.wait()
@@ -126,18 +136,27 @@ def run_through(launcher, device, job, folder, random=None, harm=kill, times=0, 
             if code == 0:
                 break
             assert "Traceback" not in log, log
-            if "resume with a higher budget" in " ".join(log.split()):
+            if re.search("resume with a higher budget|Raise the budget", " ".join(log.split())):
                 usd *= 1.05
                 ordeal.raises += 1
             else:
                 ordeal.stops[code] += 1
         assert code == 0, log
-    with RunFolder(folder).journal() as journal:
+    (path,) = Wallet(Budget(), folder).journals()
+    with Journal(path, writable=False) as journal:
         ordeal.booked = journal.spent()
         ordeal.duplicates = sum((duplicate.cost for duplicate in journal.ledger.duplicates()), Cost())
-    ordeal.outcome, ordeal.paid_rows, ordeal.bill = outcome(folder), server.paid_rows, server.bill
+    ordeal.outcome = ((folder / "outcome").read_text(),) if isinstance(job, TorchLoop) else outcome(folder)
+    ordeal.paid_rows, ordeal.bill = server.paid_rows, server.bill
     ordeal.leaks = leaks(server, folder, *logs)
     return ordeal
+
+
+def _arguments(device, job, folder, usd):
+    if isinstance(job, TorchLoop):
+        return TORCH_LOOP, device, folder, job.steps, usd
+    command = ("resume", folder) if RunFolder(folder).has(JOB) else ("run", job, "--out", folder)
+    return *command, "--set", f"budget.usd={usd}"
 
 
 class _Trap:

@@ -1,13 +1,16 @@
 """Runs `hwqnn` commands in children of one warm process, so that each costs a fork and not the imports.
 
 For each line of JSON on standard input it prints the child's id, and then its exit code and output.
+The command `torch-loop` stands for a user's PyTorch script.
 """
 
 import gc
 import json
 import os
 import sys
+import tempfile
 import traceback
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -16,6 +19,7 @@ from hwqnn.backends import clock
 from hwqnn.cli.app import main
 from tests.servers.clock import Clock
 
+TORCH_LOOP = "torch-loop"
 WARM = (
     "hwqnn.backends.ibm.service",
     "hwqnn.backends.braket.service",
@@ -31,6 +35,8 @@ def command(request, output):
     clock.source = Clock(Path(request["clock"]))
     sys.argv = ["hwqnn", *request["arguments"]]
     try:
+        if request["arguments"][0] == TORCH_LOOP:
+            return warm_torch_loop().main(*request["arguments"][1:])
         main()
     except SystemExit as stop:
         return stop.code or 0
@@ -50,14 +56,26 @@ def warm_up(folder):
     gc.freeze()
 
 
+@cache
+def warm_torch_loop():
+    """PyTorch is optional and slow to load, so only the first request for it does."""
+    loop = import_module("tests.cloud.torch_loop")
+    with tempfile.TemporaryDirectory() as folder:
+        loop.main("fake_manila", folder, steps=1, usd=1e5)
+    return loop
+
+
 def serve():
     child = None
     for line in sys.stdin:
         if child:  # reaped only now, so that a late signal cannot reach another process under its id
             os.waitpid(child, 0)
+        request = json.loads(line)
+        if request["arguments"][0] == TORCH_LOOP:
+            warm_torch_loop()
         read, write = os.pipe()
         if not (child := os.fork()):
-            code = command(json.loads(line), write)
+            code = command(request, write)
             sys.stdout.flush()
             os._exit(code)
         os.close(write)
