@@ -78,6 +78,9 @@ class Simulator(Protocol):
     def sample(self, key: str, work: Work) -> Counts: ...
 
 
+SESSION_IDLE_SECONDS = 60.0  # until IBM ends a session that has no job
+
+
 class CloudSpec(Spec):
     """Options for cloud devices. Credentials never go here: they come from each vendor's usual places."""
 
@@ -196,6 +199,7 @@ class Service(Protocol):
 
     device: Device
     idempotent: bool  # whether sending a token again returns the first job instead of making a second
+    idle_seconds: float = 0.0  # how long it goes on billing after a job, if this process dies
 
     @property
     def account(self) -> str:

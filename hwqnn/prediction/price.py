@@ -5,7 +5,7 @@ from dataclasses import astuple, replace
 from functools import lru_cache
 
 from hwqnn.backends.cost import UNBOUNDED_HEADROOM, Tariff, billed, rounded_up
-from hwqnn.backends.protocol import CloudSpec, Cost
+from hwqnn.backends.protocol import SESSION_IDLE_SECONDS, CloudSpec, Cost
 from hwqnn.devices.device import Device
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.waiting import TURNAROUND_SECONDS
@@ -15,7 +15,6 @@ from hwqnn.training.schedule import Schedule, effort
 
 _WAIT_WORTH = 0.25  # of a round's price
 _THINKING_SECONDS = 10.0  # allowed to this machine between a result and the next submission
-_SESSION_IDLE_SECONDS = 60.0  # until IBM ends a session that a crash, or one long fit, leaves idle
 
 
 def measurement_cost(
@@ -67,7 +66,7 @@ def most_billed(device: Device, cloud: CloudSpec, price: Cost, queued: int) -> C
             rate = profile.limits.submissions_per_minute
             throttled = 60 * price.submissions / rate if rate else 0.0
             seconds += max(queued * (TURNAROUND_SECONDS + _THINKING_SECONDS), throttled)
-            seconds += _SESSION_IDLE_SECONDS
+            seconds += SESSION_IDLE_SECONDS  # after a crash, or during one long fit
         seconds = rounded_up(seconds)
     return billed(replace(price, qpu_seconds=seconds), profile.prices)
 

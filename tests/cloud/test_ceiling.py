@@ -8,7 +8,9 @@ import pytest
 
 import hwqnn
 from hwqnn import RunStopped
-from hwqnn.backends.cost import margin, price
+from hwqnn.backends.cost import Budget, margin, price
+from hwqnn.execution.executor import Executor
+from hwqnn.execution.wallet import Wallet
 from hwqnn.training import surrogate
 from tests.cloud.jobs import write_job
 from tests.cloud.troubles import hidden_dead_copy
@@ -123,3 +125,13 @@ def test_a_job_in_the_queue_reserves_its_time_limit_and_not_the_budget(bench):
     reserved = bench.journal.ledger.reserved()
     assert reserved.qpu_seconds == sum(job.details["limit"] for job in bench.server.jobs.values())
     assert reserved.usd < 4 * price(bench.device, bench.work.copies, 12, bench.work.shots).usd
+
+
+def test_a_job_in_a_session_also_reserves_the_idle_time_that_a_crash_would_cost(bench):
+    bench = bench("ibm_manila", mode="session")
+    bench.server.queue_seconds = 1000
+    never_closed = Executor(bench.journal, bench.device, bench.service, Wallet(Budget(usd=5000)), detach=True)
+    with pytest.raises(RunStopped, match="in the queue"):
+        never_closed.measure("step-1", bench.work)
+    bench.server.clock.sleep(3600)
+    assert 96 < bench.server.bill.usd <= bench.journal.ledger.reserved().usd < 500

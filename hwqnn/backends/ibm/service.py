@@ -57,6 +57,7 @@ from hwqnn.backends.ibm.errors import NotFound, Unauthorized
 from hwqnn.backends.ibm.modes import Modes, moment, reported_seconds
 from hwqnn.backends.ibm.program import mode_tag, read_counts, sampler_options, sampler_pub
 from hwqnn.backends.protocol import (
+    SESSION_IDLE_SECONDS,
     CloudSpec,
     Cost,
     Counts,
@@ -106,6 +107,7 @@ class IbmService(Service):
         self._account.bill_to(name)
         self._backend = self._account.backend(name)
         self._modes = Modes(spec.mode)
+        self.idle_seconds = SESSION_IDLE_SECONDS if spec.mode == "session" else 0.0
         self._jobs: dict[str, Any] = {}
         self._ended_at: dict[str, float] = {}
         self.device = self._describe(name)

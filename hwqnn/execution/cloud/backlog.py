@@ -116,10 +116,11 @@ class Backlog:
         seconds += [AMPLE * submission.cost.qpu_seconds for submission in self._killed()]
         return self._with_seconds(intent.cost, max(seconds))
 
-    def wave(self, intents: Sequence[Submission], left: float | None) -> list[Submission]:
+    def wave(self, intents: Sequence[Submission], left: float | None, idle: float) -> list[Submission]:
         """The first intents for which `left` seconds are ample, each reserving the most that it may take.
 
-        A job can overrun its estimate, but not its limit, so the limit is what must be reserved.
+        A job can overrun its estimate, but not its limit, so the limit is what must be reserved. A session
+        also bills `idle` seconds after a crash.
         """
         if left is None or not (self.profile.limits.time_limit or self.profile.timing.unbounded):
             return list(intents)
@@ -128,7 +129,7 @@ class Backlog:
         if self.profile.limits.time_limit and len(ample):
             shares = np.floor(ample * left / ample.sum())
             # What a job reserves, no other work can use. But one that was cut off may need any time at all.
-            ample = shares if self._killed() else np.minimum(shares, ample + SPARE_SECONDS)
+            ample = shares if self._killed() else np.minimum(shares, ample + SPARE_SECONDS + idle)
         return [self._reserving(intent, seconds) for intent, seconds in zip(intents, ample, strict=False)]
 
     def alone(self, intent: Submission, left: float) -> Submission:

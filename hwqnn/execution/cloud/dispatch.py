@@ -114,7 +114,7 @@ class CloudDispatch:
             self.device.check_online()
             raise exhausted
         left = self.allowance.seconds_left(profile.prices)
-        wave = backlog.wave(self._within_free_time(intents[:room]), left)
+        wave = backlog.wave(self._within_free_time(intents[:room]), left, submissions.service.idle_seconds)
         if not wave and submissions.open:
             return
         if not wave and left is not None:
