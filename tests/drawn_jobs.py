@@ -141,7 +141,9 @@ def schema_fields():
     fields = {}
     for name, field in hwqnn.Job.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, Spec):
-            fields |= {f"{name}.{key}": part.annotation for key, part in field.annotation.model_fields.items()}
+            fields |= {
+                f"{name}.{key}": part.annotation for key, part in field.annotation.model_fields.items()
+            }
         else:
             fields[name] = field.annotation
     return fields
@@ -240,7 +242,11 @@ def try_job(seed, folder):
 def named_field(fields, message):
     """The drawn field that a message names first, in full if it can."""
     optional = [name for name in fields if name not in SET_FIRST]
-    for spelt in (lambda name: name, lambda name: name.rpartition(".")[2], lambda name: name.partition(".")[0]):
+    for spelt in (
+        lambda name: name,
+        lambda name: name.rpartition(".")[2],
+        lambda name: name.partition(".")[0],
+    ):
         if named := [name for name in optional if spelt(name) in message]:
             return min(named, key=lambda name: message.index(spelt(name)))
     return None
