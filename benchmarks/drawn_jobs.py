@@ -35,14 +35,15 @@ def main():
                 job = (Path(folder) / "job.yaml").read_text()
                 print(f"Job {seed} failed:\n{job}{traceback.format_exc()}", flush=True)
                 continue
-        kind = "refused" if not outcome.finished else "repaired" if outcome.refusals else "as drawn"
+        kind = "repaired" if outcome.state == "finished" and outcome.refusals else outcome.state
         counts[kind] += 1
         if options.verbose:
             seconds = time.process_time() - began
             print(f"Job {seed}: {kind}, {seconds:.1f} s", *outcome.refusals, sep="\n  ", flush=True)
     print(
-        f"Of {options.jobs} jobs, {counts['as drawn']} finished as drawn, and {counts['repaired']} without the "
-        f"fields that were refused. {counts['refused']} stayed refused. Faults: {faults or 'none'}."
+        f"Of {options.jobs} jobs, {counts['finished']} finished as drawn, and {counts['repaired']} without "
+        f"the fields that were refused. {counts['refused']} stayed refused, and the probe paused "
+        f"{counts['paused']} on devices with errors in their angles. Faults: {faults or 'none'}."
     )
     raise SystemExit(bool(faults))
 

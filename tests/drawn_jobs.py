@@ -2,9 +2,9 @@
 
 import json
 import random
+import re
 import warnings
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Literal, NamedTuple, get_args, get_origin
 from unittest.mock import patch
 
@@ -133,7 +133,7 @@ MOST_REPAIRS = 6
 class Outcome(NamedTuple):
     fields: dict
     refusals: list[str]  # of the job as it was drawn, and then with each refused field left out
-    finished: bool
+    state: str  # finished, refused or paused
 
 
 def schema_fields():
@@ -189,6 +189,8 @@ def draw(seed):
     unused += first.choice([[], ["colour"], ["colour"], ["colour", "c"]])
     fields["data.ignore"] = [name for name in unused if name not in (*wanted, fields.get("data.group"))]
     if is_cloud(fields["device"]):
+        # A server keeps its own time, and a run that was quoted at another rightly stops at its ceiling.
+        fields = {name: value for name, value in fields.items() if not name.startswith("timing.")}
         fields["budget.usd"] = 1e6
     return fields
 
@@ -225,7 +227,7 @@ def try_job(seed, folder):
         while len(refusals) <= MOST_REPAIRS:
             write_files(folder, seed, fields)
             try:
-                run = predict_and_run(fields, folder)
+                predict_and_run(fields, folder)
             except hwqnn.InputError as error:
                 if (folder / "run" / "job.json").exists():
                     raise
@@ -233,22 +235,29 @@ def try_job(seed, folder):
                 if not (refused := named_field(fields, str(error))):
                     break
                 del fields[refused]
+            except hwqnn.RunStopped as stop:
+                # The probe is meant to stop a run on a device that the job has broken on purpose.
+                if "the signal is gone" not in str(stop) or "mismatch.angle_error" not in fields:
+                    raise
+                report_and_apply(folder)
+                return Outcome(fields, refusals, "paused")
             else:
-                report_and_apply(run, folder)
-                return Outcome(fields, refusals, finished=True)
-    return Outcome(fields, refusals, finished=False)
+                report_and_apply(folder)
+                return Outcome(fields, refusals, "finished")
+    return Outcome(fields, refusals, "refused")
 
 
 def named_field(fields, message):
     """The drawn field that a message names first, in full if it can."""
     optional = [name for name in fields if name not in SET_FIRST]
-    for spelt in (
-        lambda name: name,
-        lambda name: name.rpartition(".")[2],
-        lambda name: name.partition(".")[0],
-    ):
-        if named := [name for name in optional if spelt(name) in message]:
-            return min(named, key=lambda name: message.index(spelt(name)))
+    in_full = {name: name for name in optional}
+    by_key = {name.rpartition(".")[2]: name for name in optional}
+    by_section = {name.partition(".")[0]: name for name in optional}
+    words = re.findall(r"\w+(?:\.\w+)?", message)
+    for spellings in (in_full, by_key, by_section):
+        for word in words:
+            if word in spellings:
+                return spellings[word]
     return None
 
 
@@ -257,7 +266,7 @@ def predict_and_run(fields, folder):
     for name, value in fields.items():
         section, _, key = name.rpartition(".")
         (sections.setdefault(section, {}) if section else sections)[key] = value
-    job = Path(folder) / "job.yaml"
+    job = folder / "job.yaml"
     job.write_text(yaml.safe_dump(sections, default_flow_style=None))
     prediction = hwqnn.predict(job)
     assert str(prediction)
@@ -266,11 +275,10 @@ def predict_and_run(fields, folder):
         run = hwqnn.run(job, folder / "run")
     assert run.state == "finished" and np.isfinite(run.weights).all()
     assert run.prediction.cost.shots == prediction.cost.shots
-    return run
 
 
-def report_and_apply(finished, folder):
-    run = hwqnn.open_run(finished.folder)
+def report_and_apply(folder):
+    run = hwqnn.open_run(folder / "run")
     report = run.report()
     assert str(report) and "</html>" in report.html
     json.dumps(run.result.document(), allow_nan=False)

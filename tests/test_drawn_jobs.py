@@ -14,7 +14,7 @@ QUICK_SEEDS = (1, 2, 4, 5, 9, 11)  # a second or two each
 @pytest.mark.parametrize("seed", QUICK_SEEDS)
 def test_a_drawn_job_finishes_once_its_refused_fields_are_gone(seed, tmp_path):
     outcome = try_job(seed, tmp_path)
-    assert outcome.finished, outcome.refusals
+    assert outcome.state == "finished", outcome.refusals
 
 
 def test_every_field_of_a_job_is_drawn():
