@@ -169,6 +169,7 @@ def _differences(runs: Sequence[Run]) -> list[dict[str, Any]]:
             fields |= (
                 {f"{name}.{k}": v for k, v in value.items()} if isinstance(value, dict) else {name: value}
             )
+        fields["model.weights"] = run.job.model.shown_weights
         files = {name: PurePath(fields[name]).name for name in _PATHS if isinstance(fields[name], str)}
         split = "time" if run.design.time_order else "random"
         jobs.append(fields | files | {"device": run.result.device, "data.split": split})

@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from hwqnn.errors import InputError
 from hwqnn.model.head import LABEL_STATES, LabelStates, LinearHead, NoHead
 from hwqnn.spec import Spec
+from hwqnn.storage import digest
 
 if TYPE_CHECKING:
     from hwqnn.model.model import Model
@@ -71,7 +72,7 @@ class ModelSpec(Spec):
     @classmethod
     def _as_plain_data(cls, weights: Any) -> object:
         """A `Run` and a `TrainedModel` are known by their attributes, since they are built on this module."""
-        for holder in (weights, getattr(weights, "model", None)):
+        for holder in (weights, getattr(weights, "model", weights)):
             if hasattr(holder, "saved"):
                 return holder.saved.model_dump(mode="json", include=_OF_TRAINED_MODEL)
         return np.ravel(weights).tolist() if isinstance(weights, list | tuple | np.ndarray) else weights
@@ -89,6 +90,13 @@ class ModelSpec(Spec):
         if self.input_scaling is True and self.encoding in ("linear", "amplitude", "basis"):
             raise ValueError(f"input_scaling does not suit the {self.encoding} encoding. Remove it.")
         return self
+
+    @property
+    def shown_weights(self) -> object:
+        """`weights` for a reader. A whole trained model is too long, and goes by a hash."""
+        if isinstance(self.weights, dict) and "preprocessing" in self.weights:
+            return f"a trained model ({digest(self.weights)[:8]})"
+        return list(self.weights) if isinstance(self.weights, tuple) else self.weights
 
     def input_count(self) -> int | None:
         """How many features a user's own circuit takes. None for a built-in model, which fits any number."""

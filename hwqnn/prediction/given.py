@@ -102,5 +102,5 @@ def _computes_alike(first: Model, second: Model) -> bool:
     documents = [model_document(model) | {"angles": None} for model in (first, second)]
     if documents[0] != documents[1] or first.features != second.features:
         return False
-    angles = [random_angles(model, None, 4, generator(0, "alike")) for model in (first, second)]
-    return np.allclose(*angles)
+    ours, theirs = (random_angles(model, None, 4, generator(0, "alike")) for model in (first, second))
+    return np.allclose(ours, theirs)

@@ -44,6 +44,8 @@ def run_page(
     settings = job.model_dump(
         mode="json", exclude_defaults=True, exclude={"cloud": {"account", "instance", "bucket"}}
     )
+    if job.model.weights is not None:
+        settings["model"]["weights"] = job.model.shown_weights
     return render(
         "run.html",
         run=run,

@@ -146,7 +146,7 @@ def random_angles(model: Model, rows: ArrayLike | None, count: int, rng: np.rand
     angle_map = model.angle_map.circuit
     if model.mixed_features:  # a row only shifts angles that are uniform already
         turns = rng.uniform(-np.pi, np.pi, (count, len(model.weight_parameters)))
-        chosen = np.empty((1, 0))
+        chosen: Floats = np.empty((1, 0))
     else:
         inputs = model.inputs(rng.uniform(-np.pi, np.pi, (count, model.features)) if rows is None else rows)
         chosen = inputs[rng.integers(len(inputs), size=(count, 1))]

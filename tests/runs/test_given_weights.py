@@ -162,3 +162,9 @@ def test_the_users_own_rows_outside_the_domain_are_refused_before_any_shot(tmp_p
     job = circuit_job(tmp_path, circuit, np.linspace(0, 2, 20)[:, None], np.arange(20) % 2)
     with pytest.raises(InputError, match="Scale the features"):
         Experiment(job.with_(device="fake_manila")).start  # noqa: B018
+
+
+def test_a_run_from_a_trained_model_is_reported_and_compared_without_its_document(first, tmp_path):
+    again = scored(hwqnn.QNNClassifier, first.model_, folder=tmp_path).fit(X[NEW], Y[NEW])
+    assert "weights: a trained model" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "qpy" not in str(hwqnn.compare(first.run_, again.run_))
