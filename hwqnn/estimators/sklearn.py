@@ -363,6 +363,7 @@ class QNNEstimator(BaseEstimator):
         _refuse(settings.keys() & {f"data.{name}" for name in _FOR_FILES}, "where fit is given X and y")
         _refuse(settings.keys() & {"device"}, "in settings, since it is a parameter")
         job, device = job_on(self.device, fields | settings)
+        job = job.starting_from(self.model)  # before the split, since scoring sets no rows apart
         if job.data.missing == "drop":
             raise InputError("missing is 'drop', which only a job does. Drop those rows, or use 'impute'.")
         return job, device

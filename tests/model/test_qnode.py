@@ -144,6 +144,7 @@ def test_the_model_starts_from_the_weights_that_it_was_given(rng):
     quick = {"forecast.members": 0}
     scored = hwqnn.QNNClassifier("ideal", model=model, steps=0, settings=quick).fit(rows, labels)
     assert scored.weights_.tolist() == weights.tolist()
+    assert scored.run_.prediction.settings.test_rows == 60
     assert scored.score(rows, labels) == np.mean((np.cos(rows + weights).prod(axis=1) < 0) == labels)
     scored.set_params(settings=quick | {"model.weights": [0, 0]})
     assert scored.fit(rows, labels).score(rows, labels) == 1
