@@ -206,7 +206,7 @@ def _check_numpy_size(path: Path) -> None:
             file.seek(0)
             arrays = {"": _array_header(file)}
     rows, columns = 0, 0
-    for part in [names.values() for names in _archive_parts(arrays).values()] or [arrays.keys()]:
+    for part in [[*names.values()] for names in _archive_parts(arrays).values()] or [[*arrays]]:
         headers = [arrays[name] for name in part]
         rows += max((shape[0] for shape, _ in headers if shape), default=0)
         columns = max(columns, sum(prod(shape[1:]) * len(kind.names or [0]) for shape, kind in headers))
