@@ -114,7 +114,7 @@ def least_budget(device, unbroken):
 def run_through(launcher, device, job, folder, random=None, harm=kill, times=0, faults=0.0, usd=1e5):
     """Run `job`, doing `harm` to up to `times` of its processes. A share `faults` of requests fail.
 
-    Whenever the budget of `usd` stops the run, it is raised by a twentieth.
+    Whenever the budget of `usd` or the ceiling stops the run, the budget is raised by a twentieth.
     """
     ordeal, logs = Ordeal(), []
     with server_for(device, launcher.clock) as server:
@@ -136,7 +136,7 @@ def run_through(launcher, device, job, folder, random=None, harm=kill, times=0, 
             if code == 0:
                 break
             assert "Traceback" not in log, log
-            if re.search("resume with a higher budget|Raise the budget", " ".join(log.split())):
+            if re.search("resume with a (higher|new) budget|Raise the budget", " ".join(log.split())):
                 usd *= 1.05
                 ordeal.raises += 1
             else:
