@@ -81,7 +81,7 @@ def test_a_report_needs_no_test_rows(tmp_path):
 def test_a_model_of_ones_own_must_fit_the_data():
     estimator = QNNClassifier(**EXACT, model=Model.reuploading(2, 2, 2))
     assert estimator.fit(X[:100], Y[:100]).score(X[:100], Y[:100]) > 0.9
-    with pytest.raises(InputError, match="has 1 outputs, but the data needs 2 and 3"):
+    with pytest.raises(InputError, match=r"has 1 output\(s\), but the labels need 3"):
         estimator.fit(X, Y)
     assert not estimator.__sklearn_is_fitted__()
 
