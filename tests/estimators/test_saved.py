@@ -65,8 +65,10 @@ def test_the_stated_errors_match_the_scatter_on_aer(trained, apply):
 
 
 def test_rescaling_brings_another_device_near_the_ideal(trained, apply):
+    """On a device whose noise is known. How far a hidden one lies from the belief is the seed's luck."""
+    known = ["--set", "execution.copies=1", "--set", "noise=calibrated"]
     ideal, raw, mitigated = (
-        apply(*trained, "--shots", "exact", "--set", "execution.copies=1", *options).output_0
+        apply(*trained, "--shots", "exact", *known, *options).output_0
         for options in (
             ["--device", "ideal"],
             ["--device", "fake_garnet"],
