@@ -22,6 +22,7 @@ import pytest
 
 import hwqnn
 from hwqnn.devices.profile import profile_for
+from hwqnn.job.identity import settings_identity
 from tests.backends.braket_cases import serving
 from tests.records.test_versions import holds
 from tests.servers.base import Request
@@ -60,13 +61,14 @@ def assert_ends_as_released(run, name):
 
 
 @pytest.mark.parametrize("name", ["finished", "ibm", "braket"])
-def test_a_finished_run_opens_whole_and_its_job_finds_it(name, nothing_is_bought):
+def test_a_finished_run_opens_whole_and_a_paid_ones_job_finds_it(name, nothing_is_bought):
     stored = json.loads((folder_of(name) / "result.json").read_bytes())
     opened = hwqnn.open_run(folder_of(name))
     assert holds(opened.result.document(), stored | {"report": opened.result.document()["report"]})
     assert opened.weights.tolist() == stored["weights"]
     assert "counts.csv" in dict(opened.raw_files())
-    assert_ends_as_released(hwqnn.run(f"{name}.yaml"), name)
+    again = hwqnn.resume(folder_of(name)) if name == "finished" else hwqnn.run(f"{name}.yaml")
+    assert_ends_as_released(again, name)
     page = (folder_of(name) / "report.html").read_text(encoding="utf-8")
     assert stored["comparison"]["verdict"] in html.unescape(page)
 
@@ -80,8 +82,11 @@ def test_an_interrupted_run_opens_and_resumes(name, steps, no_page):
     assert_ends_as_released(hwqnn.resume(folder_of(name)), name)
 
 
-def test_an_interrupted_runs_job_finds_it(no_page):
-    assert_ends_as_released(hwqnn.run("rounds.yaml"), "rounds")
+@pytest.mark.parametrize("name", ["finished", "steps", "rounds", "fallback"])
+def test_an_offline_jobs_settings_keep_their_identity(name):
+    """Its device's does not: IBM's tariff has changed, so today the job is another simulation."""
+    stored = json.loads((folder_of(name) / "job.json").read_bytes())["identity"]
+    assert settings_identity(hwqnn.Job.load(f"{name}.yaml"), paid=False) == stored["settings"]
 
 
 def test_a_step_that_was_paid_for_and_not_saved_is_not_bought_again(no_page):
