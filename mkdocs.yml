@@ -1,11 +1,12 @@
 site_name: hwqnn
 strict: true
 use_directory_urls: false  # so that the site also opens from the disk
-hooks: [docs/reference/generate.py]
+hooks: [docs/site_hooks.py]
 exclude_docs: |
   *.py
   __pycache__/
-watch: [README.md, CHANGELOG.md, hwqnn]
+  /templates/
+watch: [README.md, CHANGELOG.md]
 
 theme:
   name: material
@@ -22,19 +23,6 @@ markdown_extensions:
   - toc: {permalink: true, toc_depth: 3}
   - pymdownx.highlight
   - pymdownx.superfences
-
-plugins:
-  - search
-  - mkdocstrings:
-      handlers:
-        python:
-          # The defaults show a module's docstring alone. generate.py asks for more of a public name.
-          options:
-            members: false
-            docstring_style: null
-            show_root_toc_entry: false
-            show_source: false
-            extensions: [docs/reference/doctests.py]
 
 nav:
   - Overview: index.md

@@ -1,7 +1,6 @@
 """Tables as text: reading them as people and spreadsheets save them, and writing CSV that is safe to open.
 
-In every CSV that hwqnn writes, text is quoted, and text that a spreadsheet would run as a formula gets a
-leading apostrophe. `--json` gives labels unchanged.
+See docs/reference/data.md.
 """
 
 import csv

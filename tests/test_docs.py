@@ -1,6 +1,5 @@
 """Every example in the manual runs, on the cloud against the loopback servers, and every link works."""
 
-import importlib
 import re
 import shlex
 import shutil
@@ -13,13 +12,12 @@ import yaml
 from sklearn.datasets import load_wine
 
 import hwqnn
-from docs.reference.generate import expand
 from tests.cloud.conftest import serve  # noqa: F401
 from tests.cloud.test_clock import GARNET, RESERVATION
 from tests.devices.test_learn import readout_job
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - set(ROOT.glob("docs/templates/*")))]
 MOST_WORDS = 12_000
 
 
@@ -27,14 +25,8 @@ def name_of(page):
     return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
-def text_of(page):
-    """With the docstring of each module that a reference page names."""
-    text = page.read_text(encoding="utf-8")
-    return re.sub(r"^::: (\S+)$", lambda found: importlib.import_module(found[1]).__doc__, text, flags=re.M)
-
-
 def blocks(page):
-    found = re.findall(r"^```(\w*)\n(.*?)^```", text_of(page), re.DOTALL | re.M)
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.M)
     return [(language, code) for language, code in found if language != "text"]
 
 
@@ -200,7 +192,7 @@ def test_links(page):
         linked = page.parent / target if target else page
         assert linked.is_file()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", expand(linked.read_text(encoding="utf-8")), re.M)
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", line.lower()).replace(" ", "-") for line in headings]
 
 
@@ -208,12 +200,6 @@ def test_the_pages_that_the_code_names_exist():
     sources = [*ROOT.glob("hwqnn/**/*.py"), *ROOT.glob("benchmarks/*.py"), *ROOT.glob("jobs/*.yaml")]
     named = {name for path in sources for name in re.findall(r"docs/[\w/-]+\.md", path.read_text("utf-8"))}
     assert named and not [name for name in named if not (ROOT / name).is_file()]
-
-
-def test_the_reference_describes_every_field_of_a_job():
-    reference = expand("<!-- generate: job -->")
-    assert "### `training.steps`" in reference
-    assert not re.findall(r"### (\S+)\n{4}", reference)
 
 
 def test_the_manual_is_short():

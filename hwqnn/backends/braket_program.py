@@ -1,32 +1,6 @@
 """Copies of a native circuit as one Braket OpenQASM program, whose inputs are plain numbers.
 
-A model is compiled once, with a virtual `rz`, for every vendor. On Braket each pulse of that circuit becomes
-exactly one native gate, in a verbatim box on physical qubits, so the device runs what the twin simulates.
-
-| Provider | Pulses | Two-qubit gate | `rz` | Pulses for one RY |
-|---|---|---|---|---|
-| IQM | `prx` | `cz` | folded | 1 |
-| Rigetti | `rx` by π/2 or π | `cz` or `iswap` | kept | 2 |
-| IonQ | `gpi`, `gpi2` | `zz` or `ms` | folded | 2 |
-| AQT | `prx` | `xx` | kept | 1 |
-| OQC (calibration files only) | `v`, `x` | `ecr` | kept | 2 |
-| SV1, DM1 | the model's `rx`, `ry`, `rz`, not verbatim | `cnot` | kept | |
-
-Where `rz` is folded, a qubit's frame f is the sum of its `rz` angles so far, and each pulse runs at phase −f.
-These sums are worked out before submitting, so the device receives plain numbers and no expressions.
-
-Phases lie in [0, 2π], the turn of a `prx` in [0, π], and other turns in [−π, π]. Before anything is sent,
-hwqnn checks the gates, their angles, the qubit labels, the couplers and their direction, dead parts, the
-number of gates, the shots and the task's size (5 MB). To see a program:
-
-```python
-import hwqnn
-from hwqnn.backends.braket_program import write_program
-
-device = hwqnn.load_device("fake_garnet")
-compiled = hwqnn.compile_model(hwqnn.Model.reuploading(qubits=2, layers=1, features=2), device)
-print(write_program([compiled.native], device).source)
-```
+See docs/reference/clouds.md.
 """
 
 from collections.abc import Iterator, Sequence

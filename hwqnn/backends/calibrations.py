@@ -1,9 +1,6 @@
 """Finding calibrations by name or folder, and saving a device's history as files. Nothing here spends.
 
-Fetching needs credentials and spends nothing. Dates are UTC, and only IBM keeps a history. Each distinct
-calibration is saved once, as a snapshot named after the device and its date. A file or an offline name is
-converted in the same way. `--account` picks a saved IBM account or an AWS profile, and `--instance` an IBM
-instance.
+See docs/reference/devices.md.
 """
 
 import logging

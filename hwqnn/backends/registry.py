@@ -1,21 +1,6 @@
 """One way to a device, whatever names it, and to each vendor's adapter.
 
-A job's `device:`, `hwqnn.load_device` and the `calibration` commands take any of these.
-
-- **An IBM snapshot that qiskit-ibm-runtime ships**: `fake_torino`, `fake_fez`. It runs on a simulator.
-- **A representative Braket device**: `fake_garnet`, `fake_emerald`, `fake_cepheus`, `fake_forte`,
-  `fake_ibex`. It runs on a simulator.
-- **A calibration file**: `ibm_fez_calibrations_2026-01-30T12_25_55Z.csv`. It runs on a simulator.
-- **Any Qiskit `BackendV2`, in Python**: `load_device(FakeFez())`. It runs on a simulator.
-- **Global depolarizing noise, with no chip**: `ideal`, `depolarizing:0.0025` (each layer),
-  `depolarizing:0.001/gate`. It runs on a simulator.
-- **A cloud name or an ARN**: any `ibm_*`, `iqm_garnet`, `iqm_emerald`, `rigetti_cepheus`, `ionq_forte`,
-  `aqt_ibex`, `sv1`, `dm1`. It runs on the vendor's service.
-
-A representative device has the real topology and labels, with one date's median figures on every part. It has
-no dead parts and no best corner, so use a real calibration to choose qubits.
-
-`hwqnn devices --live` names on standard error any vendor that it cannot reach.
+See docs/reference/devices.md.
 """
 
 import re

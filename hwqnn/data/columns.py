@@ -1,21 +1,6 @@
 """How each column of a table becomes numbers.
 
-Messages give the row and the column. Rows count as a text file's lines do, and from 0 in other formats.
-
-- **Numbers.** Used as they are. List a column under `categorical` if its numbers are only codes.
-- **Text.** Categories, one-hot; two categories make one 0/1 column. At most 100.
-- **Mostly numbers, with `12 kg`, a date or `inf`**: An error, so that a typo never turns a measurement into
-  categories.
-- **Text that is new in most rows.** An error. List identifiers under `ignore`.
-- **`Yes` beside `yes` or `yes.`**: An error. Under `categorical`, cells count exactly as written, `NA`
-  included.
-- **Empty, `NA`, `N/A`, `NaN`, `null`, `?`, `-`**: By `missing`: `error` (the default), `drop` the row, or
-  `impute` the training rows' median or commonest value. A row without a label is never filled in.
-- **`NA` among codes such as `EU`, or `-` beside `+`**: A category.
-- **Empty or constant over the training rows.** Left out.
-
-`hwqnn init` turns the errors above into entries of `ignore` or `categorical`, each with a comment that gives
-the reason. It also ignores dates, and columns that are missing in most rows.
+See docs/reference/data.md.
 """
 
 import re

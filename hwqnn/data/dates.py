@@ -1,9 +1,6 @@
 """The order in time of a table's rows.
 
-Rows are in order of a date if a column, or a data frame's index, holds 10 or more different dates, and nine
-in ten of its changes go one way. So the latest may come first, and one series may follow another. The column
-may be under `ignore`. Dates are text such as `2024-01-31 09:30`, `31/01/24`, `Jan 2024` or `2024Q1`, or
-numbers under a name such as `date`, `timestamp` or `year` (with any `month`, `day` and `hour`).
+See docs/reference/data.md.
 """
 
 import re

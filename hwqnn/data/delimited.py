@@ -1,10 +1,6 @@
 """From the rows of a text file or a sheet to a table: separator, titles, header and decimal mark.
 
-A text file or a sheet may have titles above its header, empty rows, an unnamed index column, or no header at
-all. The first row is a header if its cells are unlike those below them; `header: true` or `false` settles it.
-Numbers may have a decimal comma, grouped thousands, a currency sign or a percent sign. Where nothing in a
-file settles whether `1,234` is about one or about a thousand, the job stops and asks for `decimal`.
-`hwqnn apply` reads new rows as the training table was read.
+See docs/reference/data.md.
 """
 
 import re

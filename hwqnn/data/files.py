@@ -1,13 +1,6 @@
 """Users' files and data frames, as tables.
 
-Input past these limits is refused.
-
-| What | At most |
-|---|---|
-| A file | 200 MB. Unpacked, 200 MB for `.xlsx` and 800 MB for `.npz` and Parquet |
-| A table | 5,000 columns, 20 million rows and 100 million cells |
-| The rows in use, with a column for each category | 5,000 columns and 50 million cells |
-| Features | 1,000 |
+See docs/reference/data.md.
 """
 
 import re

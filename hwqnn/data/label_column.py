@@ -1,9 +1,6 @@
 """The label column of a table, as classes or as a regression's values.
 
-With `task: auto`, text, two values, and up to 10 whole numbers are classes. So are up to 35 whole numbers
-that are about equally common and count from 0 or 1, or whose column is named like `class`. Other numbers are
-a regression. `NA` is a class if it has at least half a class's share of the rows, or stands among similar
-codes. `classes: [0, 1]` keeps only some labels. A class of one row is an error, since it is usually a typo.
+See docs/reference/data.md.
 """
 
 import re

@@ -1,12 +1,6 @@
 """Labels as targets for the read-out qubits, and outputs as labels again.
 
-| Label | Read-outs | Target |
-|---|---|---|
-| 2 classes | 1 | 0 or 1 |
-| 3 or 4 classes | 3 or 4 | One-hot |
-| Up to 6, 10, 20 or 35 classes | 4, 5, 6 or 7 | A code with half its bits set. The nearest code wins |
-| Regression | 1 | Centred on 1/2 with a standard deviation of at most 0.15. The score is R² |
-| Several regression targets, as `label: [height, weight]` | One each | Likewise. The score is their mean R² |
+See docs/reference/data.md.
 """
 
 from dataclasses import dataclass

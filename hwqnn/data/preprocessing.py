@@ -1,19 +1,6 @@
 """From a table's columns to angles: scaling and PCA, fitted on the training rows alone.
 
-Columns are standardized, reduced by PCA, and scaled. All three are stored with the run as one matrix. Only
-the list of categories and the screening look at other rows.
-
-Your own circuit gets the columns as they are if the table has one for each of its inputs, unless the job sets
-`scaling`, `spread`, `standardize` or a number of `features`. With more columns it gets that many principal
-components, and a note says so.
-
-PCA does not look at the label, and can discard what predicts it. So `model.encoding: linear`, which learns
-its own mix, gets every column unless `features` is a number. Each is centred and divided by its standard
-deviation, or by a sixth of its largest deviation if that is more. New rows are followed to 3 such units
-beyond the training rows. From 10 they get a note, and they are refused if they look like other units.
-
-`features: auto` takes more components for many classes. `scaling: centred` keeps their relative sizes. With
-many layers, try a smaller `spread`.
+See docs/reference/data.md.
 """
 
 from dataclasses import replace

@@ -1,19 +1,6 @@
 """What would mislead a model: totals, wild cells, row counters, copies of the label, and NA as a name.
 
-Users' files, frames and arrays are screened. `keep: [name]` exempts a column.
-
-- **A wild cell, such as one 9999: a gap of 3 times the other values' span parts it from them (20 times for
-  coarse counts).** Read as a quarter of their range beyond them, unless `scaling` is `none`. A wild
-  regression target leaves its row out.
-- **A last row called Total or Mean, or a first or last row that holds its columns' sums.** Left out.
-- **A row counter: whole numbers that never repeat and fill most of their range, or that are called an ID.**
-  Left out, unless it is the only column, is named like `year` or `x`, or is an unnamed column in a
-  regression.
-- **A copy of the label, in other words or units.** Left out, unless it is the only column.
-
-Counters and copies are sought from 20 rows up. Whatever was dropped, changed, filled in or read as categories
-is listed in the notes of `predict` and the report, and in an estimator's `notes_`. An estimator also logs a
-warning for what the screening changed.
+See docs/reference/data.md.
 """
 
 import re
@@ -32,6 +19,9 @@ from hwqnn.data.table import Table
 FEWEST_ROWS = 20  # in fewer, such patterns arise by chance
 SHEET_ROWS = 1_048_576  # a longer table came from no spreadsheet, and has no totals
 
+_WILD_GAP = 3  # times the span of the other values; a long tail leaves smaller gaps
+_WILD_GAP_OF_COUNTS = 20  # few different values have a short span, which a true count can far exceed
+_WILD_MARGIN = 0.25  # of the others' range, so that a wild cell still ranks beyond them
 _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?id|index|idx|no\.?|nr\.?|#|unnamed: \d+|"
     r"(row|sample|case|record|serial|patient|subject|customer)[ _.-]?(id|index|number|num|no\.?|nr\.?))|"
@@ -88,7 +78,7 @@ def _highest_tame(ordered: Floats) -> float:
     is a real group. A long tail has no such gap.
     """
     tenth = len(ordered) // 10
-    ratio = 3 if np.count_nonzero(np.diff(ordered)) > 10 else 20
+    ratio = _WILD_GAP if np.count_nonzero(np.diff(ordered)) > 10 else _WILD_GAP_OF_COUNTS
     tail = ordered[-tenth - 1 :]
     spans = tail[:-1] - ordered[tenth]
     for index in np.flatnonzero((np.diff(tail) > ratio * spans) & (spans > 0)):
@@ -106,7 +96,7 @@ def wild_limits(training: Floats, used: Floats) -> tuple[float, float, float, fl
     lowest, highest = float(np.nanmin(used)), float(np.nanmax(used))
     if tame_range(used) == (lowest, highest) and (low, high) == (np.nanmin(training), np.nanmax(training)):
         return None
-    margin = (high - low) / 4  # so that a wild cell still ranks beyond the others
+    margin = (high - low) * _WILD_MARGIN
     return lowest, low - margin, high + margin, highest
 
 

@@ -1,18 +1,6 @@
 """The table that `data.source` names: a built-in set, an image set or a file.
 
-- **`.csv`, `.tsv`, `.txt`, `.data`**: Text in UTF-8, UTF-16 or Windows-1252, separated by commas, semicolons,
-  tabs, bars or spaces.
-- **`.xlsx`**: The first sheet that holds anything.
-- **`.parquet`**: A table.
-- **`.npy`**: A matrix, with `label` a position such as `-1`, or a structured array.
-- **`.npz`**: Columns, matrices and images by name, such as `X` with `label: y`. Arrays such as MedMNIST's
-  `train_images` and `test_labels`, or Keras's `x_train`, keep their split; the label is `labels` or `y`.
-- **`breast_cancer`, `iris`, `wine`, `digits`, `diabetes`**: The sets that scikit-learn installs, with its
-  numbering of the classes. Diabetes is a regression.
-- **`circle`, `annulus`**: Two of Pérez-Salinas et al.'s problems: 4,200 fixed points in [−1, 1]², in two or
-  three classes by their distance from the centre.
-- **`mnist`, `fashion_mnist`**: The images of LeCun, Cortes and Burges and of Xiao, Rasul and Vollgraf,
-  averaged down to 4×4. From OpenML, or from the IDX files in `folder`.
+See docs/reference/data.md.
 """
 
 import gzip

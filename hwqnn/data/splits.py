@@ -1,19 +1,6 @@
 """The choice of training, validation and test rows: seeded and stratified, or by time.
 
-`train`, `test` and `validation` are counts or shares. Splits follow the job's `seed`. By default a quarter of
-the rows, up to 500, are test rows, and the rest, up to 2,000, are training rows. Given `train` alone, the
-rows left over are test rows, again up to 500. The limits are there because a device is paid for each row that
-it evaluates. With `test` fixed, a smaller training set lies inside a larger one.
-
-- **`test: test.csv`**: Takes the test rows from a second file, with the same columns and the label.
-- **`group: patient`**: Keeps each value's rows in one part, in `hwqnn plan`'s folds too. Sizes are met as
-  nearly as whole groups allow, and the column is not learnt from.
-- **`split: time`**: The default for rows in order of a date. The latest rows are the test rows, those before
-  them validate, and no date is on two sides. Each of `hwqnn plan`'s folds trains on rows before its own.
-- **`seed: 3`**: Fixes the split while the job's `seed` varies the start and the shots.
-
-With `training.steps: 0` and no `start: twin`, nothing is trained, so every row is a test row unless `train`
-or `test` is set.
+See docs/reference/data.md.
 """
 
 from typing import Any
@@ -28,6 +15,7 @@ from hwqnn.errors import InputError
 # A device is paid for each row that it evaluates, so a large file is used in full only on request.
 DEFAULT_MOST_TRAIN = 2_000
 DEFAULT_MOST_TEST = 500
+_TEST_SHARE = 0.25  # scikit-learn's default
 FOLDS = 5
 
 Parts = tuple[Ints, Ints, Ints]  # indices of the training, validation and test rows
@@ -48,7 +36,7 @@ def split_sizes(
             )
         return train, validation, test
     if spec.test is None and tests:
-        test = max(1, min(DEFAULT_MOST_TEST, rows - train - validation if train else rows // 4))
+        test = max(1, min(DEFAULT_MOST_TEST, rows - train - validation if train else int(rows * _TEST_SHARE)))
     if spec.train is None:
         train = min(DEFAULT_MOST_TRAIN, rows - test - validation)
     train = max(train, 2)

@@ -1,32 +1,6 @@
 """Offline devices: IBM's snapshots, representative Braket devices, the papers' noise, and users' files.
 
-Files must be UTF-8 and at most 20 MB, with at most 5,000 qubits and 50,000 couplers. Qubit labels stay the
-vendor's: IQM counts from 1, and Rigetti's have gaps.
-
-- **IBM platform CSV.** The layouts since 2019, in any column order, with comma, semicolon or tab separators,
-  decimal commas, title rows and empty rows. The device and the date come from the file's name.
-- **IBM properties JSON.** `json.dump(backend.properties().to_dict(), file,
-  default=str)`, bare or under a `properties` key.
-- **Braket capabilities.** IQM, Rigetti, IonQ, AQT and OQC: the document, a JSON string of it, or a whole
-  `GetDevice` reply.
-- **hwqnn snapshot.** hwqnn's own JSON format.
-
-A spreadsheet may turn an edge cell such as `1:68` into a time. hwqnn refuses such a file; use the original
-download.
-
-Braket's capabilities do not name their device, so hwqnn tells it from the provider, the qubit count and the
-file's name. The document's native gates, shot range, program-set limits and shot price replace the profile's.
-
-Where a source gives several figures for one thing:
-
-- **One-qubit error, IBM.** `sx`, else `u2`, `x` or `u3`, for every pulse. A `u3` is two pulses, so this
-  overstates the error of 2019 files.
-- **One-qubit error, Braket.** Simultaneous benchmarking; isolated benchmarking for a qubit that lacks it, and
-  for the whole chip if most qubits do.
-- **Two-qubit error.** The pair's best native gate. IBM's fractional `rzz` and IQM's `Two_Qubit_Clifford` are
-  not used.
-- **Readout.** Both directions where given; otherwise symmetric.
-- **T2, IQM.** The standardized (Ramsey) figure, not the longer echo one.
+See docs/reference/devices.md.
 """
 
 import json

@@ -1,47 +1,6 @@
 """Noise as a value: what a device does beyond its calibration.
 
-`Twin`, the rate, the layout and packing use the noise of the device that they are given.
-
-- **`load_device(name)`**: The calibration alone.
-- **`device.typical()`**: The median real device, with the prior below as its belief.
-- **`device.typical(seed=3)`**: One plausible draw from that prior.
-- **`learn_noise(…)`, or `load_device` of a learned file.** The likeliest noise given some counts, with the
-  posterior as its belief.
-- **`device.drawn(seed)`**: One definite device from its belief. `draws(count, seed)` gives the noise of many.
-
-The calibration gives these:
-
-- **Gate.** The ideal gate, depolarizing, then T1 and T2 decay over its duration. Together they have the
-  reported infidelity. `rz` is free.
-- **Idling.** T1 and T2 decay, with every gate as late as it can run.
-- **Readout.** Asymmetric flips.
-
-`device.noise` adds these. `noise.scale` and `noise.term(kind, *qubits)` give their values.
-
-- **`scale`**: Multiplies gate errors, readout errors, 1/T1 and 1/T2. The prior is log-normal: median 1.7, 90%
-  from 1 to 3.
-- **`relaxation`, `dephasing`, `pulse`, `entangler`**: The logarithm of one part's own factor on that error.
-  The prior's standard deviation is 0.3, 0.4, 0.4, 0.4 (assumed).
-- **`misread_0`, `misread_1`**: The same for each readout error. The prior's standard deviation is 0.8.
-- **`over_rotation`**: RX after each pulse, twice as much after `x`. The prior's standard deviation is 0.01
-  rad.
-- **`z`, `zz`**: RZ on each qubit, and RZZ, after each entangler. The prior's standard deviation is 0.03 rad,
-  0.02 rad.
-- **`detuning`**: RZ while a qubit waits. The prior's standard deviation is 14 kHz.
-- **`static_zz`**: A phase on |11⟩ while two neighbours both wait. The prior is −5 ± 3 kHz.
-
-The model has these limits:
-
-- **The prior is IBM's**, from public counts of six devices, and stands in for every other vendor's. An ion
-  trap gets no static ZZ, and a detuning that turns a qubit as far in one of its entanglers as a Heron's does
-  in one of its own.
-- **Static ZZ** counts in shared waits longer than 1.5 entanglers. In a model of over 6 qubits it counts only
-  between qubits that an entangler joins.
-- **Packed copies** have idle qubits between them, which stay in |0⟩ and so do nothing. If a job asks for more
-  copies than fit that way, they touch. A neighbour in another copy then counts as 0 or 1 at random, and its
-  static ZZ enters the twin and the choice of qubits.
-- **Left out**: leakage, crosstalk between pulses and between readouts, and an ion trap's waits while it runs
-  gates in turn. What a fit cannot explain, it reports as `noise.belief.unexplained`.
+See docs/reference/noise.md.
 """
 
 from collections.abc import Collection, Mapping

@@ -1,21 +1,6 @@
 """What a device is like apart from today's calibration, and the packaged profile for each name.
 
-`backends/NAME.yaml` holds a device's profile, and may build on another with `extends`. A device without one
-borrows that of a like device from its provider; a Qiskit backend from an unknown vendor has no price. A job's
-`prices`, `timing` and `limits` sections override single fields:
-
-```yaml
-prices: {usd_per_second: 0.8}   # IBM Premium in place of Pay-As-You-Go
-```
-
-Device time is `submission_seconds + rows × (row_seconds + shots × (rep_delay + reset + circuit duration))`
-for each submission. Prices are list prices and change; check your contract. The durations and delays for IQM,
-Rigetti and OQC are approximate. They affect idle decay and device time, but not Braket's price. The prices
-and limits of SV1, DM1 and Aria, and the `typical` figures for IBM and OQC, have not been checked against the
-vendors' pages.
-
-A profile's `typical` section holds the errors and coherence times that are assumed where a calibration has
-none.
+See docs/reference/devices.md.
 """
 
 import datetime

@@ -1,19 +1,6 @@
 """From a source's readings to a complete calibration, with every change listed.
 
-`hwqnn calibration show` and the report list every repair and assumption.
-
-| In the source | Result |
-|---|---|
-| A gate or readout error of 0.5 or more, or "not operational" | The part is dead |
-| No error for a part, where other parts have one | The part is dead |
-| A coupler on a dead qubit, or one that has left Braket's connectivity graph | The coupler is dead |
-| A time that is missing or 0, or an error of exactly 0 | The worst figure among the usable parts |
-| T2 above 2·T1 | Lowered to 2·T1. Above 100·T1 it is a failed fit, and counts as missing |
-| A coupler listed twice with different errors | The worse error |
-| A figure that no part has, such as durations on IQM and Rigetti | The profile's, listed as assumed |
-| A negative figure, or an error above 1 | The file is refused |
-
-No layout uses a dead part.
+See docs/reference/devices.md.
 """
 
 import math

@@ -1,30 +1,6 @@
 """hwqnn's own calibration file: the record as JSON, with a version and any learned noise.
 
-```json
-{
-  "format": "hwqnn-calibration",
-  "version": 1,
-  "name": "my_chip",
-  "provider": "iqm",
-  "date": "2026-05-05T00:00:00+00:00",
-  "every_qubit": {"t1_us": 40, "t2_us": 20, "gate_error": 0.001, "gate_ns": 20,
-                  "misread_0": 0.01, "misread_1": 0.02, "readout_ns": 1500},
-  "every_coupler": {"gate": "cz", "error": 0.005, "gate_ns": 40},
-  "qubits": [1, 2, {"id": 3, "t1_us": 25}, {"id": 4, "usable": false}],
-  "couplers": [[1, 2], {"qubits": [2, 3], "error": 0.02}, [3, 4]]
-}
-```
-
-- **`name`, `provider`**: Choose the profile. Providers are `ibm`, `iqm`, `rigetti`, `ionq`, `aqt` and `oqc`.
-- **`every_qubit`, `every_coupler`**: Optional defaults for the parts. `"couplers": "all"` joins every pair.
-- **`gate_error`, `error`**: Average gate infidelity, relaxation included.
-- **`misread_0`, `misread_1`**: P(read 1 | prepared 0) and P(read 0 | prepared 1).
-- **`gate`**: `cx` and `ecr` are listed for each direction; `cz`, `iswap`, `rzz` (IonQ's `zz`) and `rxx`
-  (`ms`, `xx`) once a pair.
-- **`repairs`, `assumed`, `representative`**: Optional notes that reports show.
-
-A snapshot's figures are taken as written, zeros included, except that T2 is capped at 2·T1 and a dead qubit's
-couplers are dead. A newer version is refused.
+See docs/reference/devices.md.
 """
 
 from dataclasses import replace

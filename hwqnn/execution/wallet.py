@@ -1,26 +1,6 @@
 """The one place that enforces a budget, for everything that is paid for under one folder.
 
-A cloud run needs a budget. Offline it is optional, and limits the simulated cost.
-
-- A run is refused, with cheaper settings to try, unless the budget holds its price and the device's margin.
-- A run is also held to `cost_at_most`, its ceiling: the price, and room for a fallback or dropped copies,
-  a few retries, slow jobs and a session's waits. A lower budget binds first.
-- A step or a retry is sent only if all of its cost fits. Otherwise the run stops. If it stopped at its
-  ceiling, a different budget replaces that ceiling.
-- An unfinished run reserves its price.
-- A job reserves what it may cost, and the vendor's reported usage replaces that when it ends. If jobs take
-  longer than estimated, later reservations grow to match.
-- Dollars are that usage at the prices in the device's profile, or in the job's `prices`. They are not the
-  vendor's invoice, and leave out taxes and storage.
-- Braket reports no time for its QPUs, so there `qpu_seconds` counts the estimate.
-
-What holds the bill within the budget depends on the device:
-
-- **Braket's QPUs.** Tasks and shots have fixed prices. The margin beyond the price is none.
-- **IBM.** Each job and session has a time limit out of what is left. The margin beyond the price is 20% and 1
-  s.
-- **SV1, DM1.** A step's first task goes alone, to be timed. The rest go in waves, each with room for ten
-  times the slowest so far. The margin beyond the price is nine tasks' time.
+See docs/reference/runs.md.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,21 +1,6 @@
 """Reads job files, and changes their fields.
 
-A job is a YAML file. Only `device` and `data` are required, and a misspelt key is an error with a suggestion.
-A file that a job names is looked for beside the job file first. `--set training.steps=20` overrides a field.
-
-```yaml
-device: fake_torino
-seed: 7
-data: {source: breast_cancer, features: 4, train: 114, test: 455}
-model: {qubits: 4, layers: 3}
-training: {steps: 60, batch: 16, shots: auto, start: random}
-execution: {copies: auto, probe: true, mitigation: [readout]}
-budget: {usd: 500}
-mismatch: {noise_scale: 1.6, angle_error: 0.1}
-```
-
-`hwqnn schema > job.schema.json` writes the JSON schema. With `# yaml-language-server:
-$schema=job.schema.json` as a job's first line, editors check and complete it.
+See docs/reference/job.md.
 """
 
 import os

@@ -1,15 +1,6 @@
 """Whether two jobs are the same run: by what they mean, and not by the bytes or names of their files.
 
-Without `--out`, the folder is named after the job and a hash of what it means: its settings, the values in
-its table, its circuit and its device. The budget, the account, and the names and line ends of files do not
-count. So the same job finds the same folder, and is not paid for twice.
-
-| Work | Default folder |
-|---|---|
-| An offline job | `runs/` in the current directory |
-| A cloud job, probe or sweep from your own file | `runs/` beside that file |
-| The same from a packaged job or a Python mapping | `~/hwqnn-runs/` |
-| `apply` on a cloud device | Inside the run's folder, or `runs/` beside the saved model |
+See docs/reference/runs.md.
 """
 
 from collections.abc import Iterable

@@ -1,12 +1,6 @@
 """The classical map from weights and inputs to gate angles, and its chain rule.
 
-**The linear encoding.** For a row x of F features, the circuit runs at the angles θ + x·W/√F, as in
-Pérez-Salinas et al. Both θ and the matrix W are trained. W's gradient follows from the angles' by the chain
-rule, so a step has the circuits and the price of Zhu's model, for 4 features or 784. Every column is used,
-standardized and with no PCA unless `data.features` asks for it.
-
-W can fit noise, so it has a penalty, which `start: twin` chooses on held-out rows. A weight vector holds θ,
-then W row by row, then the head.
+See docs/reference/models.md.
 """
 
 from collections.abc import Callable, Container, Sequence

@@ -1,36 +1,6 @@
 """The trainable blocks, and the ways of putting a row on the qubits (Du, Appendix B).
 
-**Encodings**, by the value of `model.encoding`:
-
-- **`reuploading`**: `angle`, between trainable blocks.
-- **`linear`**: The same gates, with each angle a trained linear function of all the features.
-- **`angle`**: RY(xᵢ). Features past the qubit count go in further rounds, with entanglers between.
-- **`kernel`**, on F qubits for F features: Three times: H, RY(xᵢ), and controlled RYs by
-  (π − x₁)(π − x₂)(π − x₃) between neighbours. Past three features, the product is over the three nearest.
-  Suits `data.scaling: minmax_pi`.
-- **`amplitude`**, on ⌈log₂ F⌉ qubits for F features: The row, padded and normalized, as the state's
-  amplitudes. It loses the row's length and overall sign, so x and −x look alike: use `minmax_pi`, not centred
-  features.
-- **`basis`**, on F qubits for F features: Qubit i is 1 where feature i is positive: above its mean under the
-  default scaling.
-- **`projection`**: `angle` on one fixed Gaussian projection of the row for each qubit. Use it with
-  `data.features: all`.
-
-**Ansätze**, by the value of `model.ansatz`. Each leads information towards qubit 0, the first read-out.
-
-- **`hardware-efficient`**, with n weights on n qubits: RY on each qubit, then CX from the last qubit down to
-  qubit 0.
-- **`mps`**, with 2n − 1 weights on n qubits: A staircase of two RYs and a CX, then RY on qubit 0.
-- **`tree`**, with 2n − 1 weights on n qubits: The same unit on pairs, level by level.
-- **`mera`**, with up to 4n weights on n qubits: `tree`, with a unit across each boundary between pairs first.
-- **`hamiltonian`**, with 2n weights on n qubits: RZ and RY on each qubit, then two Trotter steps of e^(−iH),
-  with H = Σ aⱼXⱼ + Σ JⱼₖZⱼZₖ and fixed coefficients in ±1. It couples every pair, so it is costly on a sparse
-  chip.
-
-One qubit has no CX, so each block there is RZ and then RY. Every upload then adds a frequency.
-
-Du's per-layer rate is spread over Qiskit's depth of the model's circuit. For `kernel` with
-`hardware-efficient` it is n·layers + 9.
+See docs/reference/models.md.
 """
 
 from collections.abc import Callable, Sequence

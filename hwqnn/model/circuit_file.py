@@ -1,17 +1,6 @@
 """A user's own model, from an OpenQASM 3 or QPY file.
 
-`model.circuit` names an OpenQASM 3 file, or a QPY file that ends in `.qpy`.
-
-- `inputs` is the name that the input parameters share (`x` matches `x[0]`, `x0`, `x_0` and Qiskit's `_x_0_`,
-  in numeric order), or a list of names in the order of the features. There must be one for each feature.
-  Every other parameter is a weight.
-- `readout` lists the read-out qubits. By default they are the qubits that the file measures or, if it
-  measures all or none, the first.
-
-In a QPY file and in Python, `readout` numbers the qubits as they were before transpiling, and follows them
-through the layout and routing. Idle qubits are dropped, and hwqnn places the circuit afresh. OpenQASM keeps
-no layout, so a file on physical qubits (`$12`) must measure its read-out, or `readout` must list physical
-qubits.
+See docs/reference/models.md.
 """
 
 import io

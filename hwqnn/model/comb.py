@@ -3,18 +3,7 @@
 y = Tr[⊗ₗ J(Uₗ) · (ρᵀ ⊗ J(V₁)ᵀ ⊗ … ⊗ J(V_L)ᵀ ⊗ M)], where the Uₗ are the trainable blocks, the Vₗ
 the uploads, J(U) = Σ |i⟩⟨j| ⊗ U|i⟩⟨j|U† the Choi matrix, ρ = |0⟩⟨0| and M the read-out's projector.
 
-```python
-import hwqnn
-from hwqnn.model.comb import Comb
-
-model = hwqnn.Model.reuploading(qubits=2, layers=2, features=2)
-comb = Comb.of(model, [0.1, 0.2, 0.3, 0.4, 0.5, 0.6])
-comb.outputs([[0.7, 0.8]])  # P(1), of shape (rows, readouts)
-comb.vector  # the comb is pure; comb.matrix is its projector
-```
-
-qubits × (uploads + 1) can be at most 10, or 6 for `matrix`. A model with observables, or with a feature and a
-weight in one gate, has no comb form.
+See docs/reference/models.md.
 """
 
 from dataclasses import dataclass

@@ -2,20 +2,7 @@
 
 What a head gives are the model's *answers*. Its own weights are the last of the model's weight vector.
 
-- **`none`**: The outputs, as a code for the class or as a scaled value.
-- **`linear`**: From the scores z = [1, 8(y − ½)]·H: softmax(z) for several classes, the logistic of one score
-  for two, and the value for a regression. Its weights are H, with the biases as its first row.
-- **`label-states`**: The fidelity with each class's state.
-
-A linear head absorbs the device's contraction, so its probabilities need no mitigation. It also magnifies
-shot noise: predict with a few hundred shots or more.
-
-`head: label-states` gives each of 2 to 6 classes a state of one qubit, as far apart as they can be, as in
-Pérez-Salinas et al. The first read-out is measured along Z for two classes, X and Z for three, and all three
-axes for more. The class is the state of the highest fidelity, and the loss is the fidelity cost. A built-in
-model then has one qubit unless `qubits` says otherwise.
-
-A head suits any encoding, and a circuit of one's own.
+See docs/reference/models.md.
 """
 
 from dataclasses import dataclass

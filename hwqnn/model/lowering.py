@@ -1,12 +1,6 @@
 """Reduces any Qiskit circuit to the rotations and CXs that can affect its read-out.
 
-Weights may be shared, controlled, or inside non-linear expressions. The circuit is rewritten in rotations and
-CXs, gates that cannot affect a read-out are dropped, and neighbouring rotations about one axis are joined.
-Each remaining angle is shifted by itself, and the chain rule carries the result to the weights, so gradients
-are exact. The bounds need each weight in one rotation, and say so when it is not.
-
-These are errors: a measurement or reset in mid-circuit, a feature that reaches no read-out, and an angle such
-as `acos(x)` on a row outside its domain.
+See docs/reference/models.md.
 """
 
 from collections.abc import Sequence

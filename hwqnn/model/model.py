@@ -1,14 +1,6 @@
 """A quantum neural network: a circuit, its inputs and weights, and the qubits that are read.
 
-| What | At most |
-|---|---|
-| Qubits | 256 |
-| Read-outs, or qubits under observables | 8 |
-| Observables | 64, with 256 terms in all |
-| A circuit's inputs and weights together | 5,000 |
-| Weights, with the linear encoding's and the head's | 500,000 |
-| Gates, in rotations and CXs | 100,000 |
-| A circuit file | 5 MB of QPY, or 500,000 characters of OpenQASM |
+See docs/reference/models.md.
 """
 
 from collections import Counter

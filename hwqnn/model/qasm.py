@@ -2,23 +2,7 @@
 
 All work is counted as it is done, so a short text that stands for an enormous circuit is refused early.
 
-Files from Qiskit's `qasm3.dumps`, Braket's `to_ir` and `hwqnn export --free-weights` load as they are. A file
-is run once, to a fixed list of gates.
-
-- **Parameters.** `input float` or `input angle`, or an array of them.
-- **Gates.** `stdgates.inc`, Qiskit's other standard gates, Braket's, and your own. `U` has Qiskit's and
-  Braket's phase.
-- **Modifiers.** `inv`, `ctrl`, `negctrl` and `pow`. A fractional power needs fixed angles and at most 3
-  qubits.
-- **Angles.** `+ - * / **`, `sin`, `cos`, `tan` and their inverses, `exp`, `log`, `sqrt`, `abs` and `sign`.
-  `1/2` is a half. Any other division of integers that would round is refused, as are an integer that
-  overflows its type and a float or an angle of under 32 bits. An input is never wrapped.
-- **Structure.** Constants, variables, arrays, `let`, slices, `for`, `def`, `box`, and `if` on fixed values.
-- **Read-out.** `measure`, or Braket's `probability` and single-qubit `z` result types.
-
-Anything else is refused with its line and cause, as is OpenQASM 2, which has no parameters. Qiskit's exporter
-writes a wrong file for some custom gates whose parameters were replaced, as by `to_gate(parameter_map)`.
-Those files are refused too: decompose the circuit first, or use QPY.
+See docs/reference/models.md.
 """
 
 import re

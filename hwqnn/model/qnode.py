@@ -2,12 +2,7 @@
 
 The QNode's own device is never used, since it may be one that bills.
 
-The QNode takes one row, in an argument called `inputs`, `x`, `features` or `data`, or named by `inputs=`.
-With several arrays of weights, pass a mapping from argument to array. It must return `qml.expval` of one or
-more observables. Inputs and weights may enter any gate's angles through arithmetic and NumPy's functions,
-which rules out `AmplitudeEmbedding` and `BasisEmbedding`. A branch on an input or a weight is refused. Up to
-14 wires, the circuit that was read is checked against `default.qubit`, and a transform that changes the
-outputs is refused. Past that, every transform is.
+See docs/reference/models.md.
 """
 
 import inspect

@@ -3,26 +3,7 @@
 An observable O gives the output (1 − ⟨O⟩/‖O‖₁)/2, where ‖O‖₁ sums the sizes of its coefficients. For one Z
 that is P(1), and for ZZ it is the chance of odd parity. Built-in models take observables too.
 
-A string has a letter for each qubit in Qiskit's order, so `IZ` is Z on qubit 0, or it names its qubits. A
-mapping is a weighted sum. Without a trained head there must be one observable for each output that the labels
-need: one for two classes, and one a class for three or four. With `head: linear`, any number will do.
-
-- **Price.** Terms that agree on every qubit they share are read from the same shots. Each such *measurement
-  setting* is one more circuit for every row and shift, with the full number of shots. Settings differ only in
-  angles, so a run still compiles once.
-- **Transpiled circuits.** An observable is on the qubits as they were before transpiling. One that is as wide
-  as the device, and wider than the original circuit, is taken to be laid out already.
-- **Rate.** p̃, the probe and the noise fit are those of the measured qubits. A parity loses more: a note
-  gives the observables' own rate, which the bounds and `rescale` use.
-- **`readout` mitigation.** Corrects each shot, which is exact for independent misreadings.
-- **Forecast.** Exact in the mean. It draws each term's shots separately, so it leaves out the covariance of
-  terms in one sum.
-- **Export.** The circuit ends with the changes of basis. With several settings those are further inputs.
-  Comments in OpenQASM, or `metadata["readout"]` in QPY, give their values and each output's formula.
-
-```yaml
-model: {qubits: 4, observables: [Z0 Z1, X2, {Z0: 0.5, X1 X3: -1}], head: linear}
-```
+See docs/reference/models.md.
 """
 
 import re

@@ -1,21 +1,6 @@
 """The weights that a job starts from.
 
-`model.weights` is the start, whatever `training.start` says, and the automatic steps and learning rate are
-the gentle ones that follow `start: twin`. With `steps: 0` the weights are only scored: one run prints the
-score without noise, the forecast, the device's score and the price. Every row is scored unless `data.test` or
-`data.train` is set.
-
-A finished run's folder or a saved model brings its preprocessing and labels, and the job must describe the
-same circuit. In Python, give a `Run`, a `TrainedModel` or an estimator's `model_`. For other weights:
-
-- The file is `.npy`, `.json`, `.txt` or `.csv`; the numbers can also stand in the job. An array of any shape
-  is read row by row.
-- A mapping gives each name its value, and `head` the list of a linear head's weights. A bare list is in the
-  order of a circuit file's names, with `w2` before `w10`, and is refused where Qiskit's order is another. In
-  Python the order is the one given to `from_circuit`.
-- Give the table one column for each input, scaled as in training. It is then passed as it is.
-- An output of 1, or ⟨O⟩ = −1, means the later of two classes in sorted order; with an observable for each
-  class, the largest output wins. If your model has it the other way, negate the observables, as in `-ZZ`.
+See docs/reference/models.md.
 """
 
 import json

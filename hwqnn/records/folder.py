@@ -1,22 +1,6 @@
 """A run's folder: its files, and the lock that gives it one owner.
 
-- **`job.json`**: The job, with every default and the current budget.
-- **`calibration.json`**: The calibration that the run was compiled for.
-- **`setup.json`, `data.npz`**: The model, the compiled circuits, the schedule, the prepared rows and the
-  initial weights.
-- **`prediction.json`**: The prediction, stored before the first shot.
-- **`probe-forecast.json`**: The forecast from what the first probe learned.
-- **`journal.sqlite`**: Every measurement's angles, every submission with its counts and cost, each step's
-  optimizer state, and later calibrations.
-- **`result.json`, `report.html`**: The outcome.
-- **`learned.json`**: The device's noise, as this run's counts showed it.
-- **`measurements/`, `fit-…/`, `apply-…/`**: The counts of predictions, and an estimator's other fits.
-- **`cancelled`**: Is there while the folder may not spend.
-
-No file holds a credential, and no command's `--out` replaces one of these records. To move a run, copy the
-whole folder, hidden files included, while no process owns it. A journal that is empty, damaged or deleted
-stops all spending in its folder, since what was paid for is then unknown: restore it, or start anew in
-another folder.
+See docs/reference/runs.md.
 """
 
 from collections.abc import Iterator

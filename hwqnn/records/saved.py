@@ -1,9 +1,6 @@
 """The stored forms of a job, of an experiment's setup and of a trained model.
 
-`hwqnn export RUN --out model.json` and `qnn.save(path)` write one versioned JSON file: the circuit, weights,
-preprocessing, labels, and the qubits that it trained on with their measured rates. For an offline device it
-carries the calibration and the simulated errors too, so it measures as its run did. It holds no training
-rows, path, account or budget. `apply` and `export` take such a file or a run's folder.
+See docs/reference/runs.md.
 """
 
 from dataclasses import replace

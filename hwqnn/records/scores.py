@@ -1,9 +1,6 @@
 """How good predictions are, and what simpler models score on the same rows.
 
-A run's `observed.metrics` hold `balanced_accuracy`, `f1`, `auc` and `confusion`, with a row for each true
-class. With two classes F1 is the second's, unless the first has under a third of the rows; with more, F1 and
-AUC are means over the classes. A regression has `r2` and `rmse`. `hwqnn apply` and `TrainedModel.score` give
-the same for new rows that hold the label.
+See docs/reference/data.md.
 """
 
 from typing import Any, Self

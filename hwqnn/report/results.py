@@ -1,19 +1,6 @@
 """Runs side by side, or a sweep: as a page, and as the files of a paper.
 
-A run's accuracy has a 95% Wilson interval over its test rows. Over seeds, ± is one sample standard deviation.
-Each caption says so, and says whether its results are simulated.
-
-| In a paper's folder | Holds |
-|---|---|
-| `paper.tex` | A document that shows the rest. Compile it twice with `pdflatex` |
-| `figures/` | PDF and SVG, 3.375 in wide (a long circuit 7 in), each with a captioned float |
-| `tables/` | Floats that need `booktabs` and `graphicx`, and CSV with unrounded numbers |
-| `methods.tex`, `methods.txt`, `references.bib` | A paragraph made from the record, and what it cites |
-| `runs/` | For each run: counts with their angles, compiled circuits, source rows, the vendor's ids |
-
-A figure holds 8 series, a typeset table 400 rows, and a diagram 400 gates or a page; captions say what was
-left out, and the CSV has every row. Up to 4 different circuits are drawn, and for a sweep its first. LaTeX
-gives a character that it cannot set without further packages by its code, as [U+4E2D].
+See docs/reference/experiments.md.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -8,7 +8,7 @@ from hwqnn.errors import Argument
 from hwqnn.records.advice import AdviceRecord
 from hwqnn.records.prediction import AGREEMENT, PredictionRecord
 from hwqnn.records.result import RunRecord
-from hwqnn.theory.bound import Bound
+from hwqnn.theory.bound import Bound, BoundPair
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -83,6 +83,23 @@ def applying_bounds(prediction: PredictionRecord) -> list[tuple[str, str, Bound]
         for kind, bound in (("published", pair.published), ("tightened", pair.tightened))
         if bound and says_something(bound) and name not in RULES_OF_THUMB
     ]
+
+
+def other_bounds(prediction: PredictionRecord) -> Iterator[tuple[BoundPair, str]]:
+    """Each quantity with no bound that says something of this job, and the first reason why."""
+    applying = {name for name, _, _ in applying_bounds(prediction)}
+    for name, pair in prediction.bounds.items():
+        bound = pair.tightened or pair.published  # the tightened one assumes less
+        if bound is None or name in applying:
+            continue
+        if name in RULES_OF_THUMB:
+            yield pair, "A rule of thumb, and no bound."
+        elif bound.unmet:
+            yield pair, bound.unmet[0]
+        elif bound.value is None:
+            yield pair, f"No value: {bound.reason}."
+        else:
+            yield pair, "No better than the trivial bound." if bound.vacuous else "Zero for this job."
 
 
 def bound_lines(prediction: PredictionRecord) -> Iterator[tuple[str, str]]:

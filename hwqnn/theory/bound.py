@@ -1,16 +1,6 @@
 """A bound's value and whether it can be trusted, as strict JSON and as a table of text.
 
-In `--json`, each entry of `bounds` has `published`, `tightened` and `estimate`. Each is null, or has:
-
-- **`value`, `log10`**: `value` is null past 10³⁰⁸. Both are null where the bound is infinite or even its
-  logarithm overflows, and `reason` says why.
-- **`applies`, `unmet`**: Whether the job meets the assumptions, and those that it breaks, in words.
-- **`vacuous`**: Whether it is no better than the entry's `trivial` bound. For privacy, whether ε ≥ 10.
-
-**p̃ may enter a bound only under exactly global depolarizing noise**: the devices `ideal` and
-`depolarizing:…`. On a calibrated device the tightened bounds take p̃ = 0, which holds under any noise that
-depends on neither the weights nor time. The same formula with the fitted p̃ is the `estimate`, and proves
-nothing. `hwqnn bounds --fitted-rate` does the same.
+See docs/reference/theory.md.
 """
 
 import math

@@ -2,25 +2,7 @@
 
 For the square loss on [0, 1], Zhu's constants are C₁ = C₂ = 2 and M = ‖M‖ = 1.
 
-Zhu's Theorems 3 and 4 and Corollaries 4 and 5, with C₁ = C₂ = 2 and M = 1 for the square loss:
-
-- `stability`: β = 8πLF(1 − p)^(LF)/m · [(1 + 4ηd(1 − p)ᵈ)ᵀ − 1]
-- `generalization`: gap ≤ 2β + (4mβ + 1)√(ln(1/δ)/(2m))
-- `stability_index`: ηd(1 − p)ᵈ, which the paper wants below 1. `learning_rate` is the η at which it reaches
-  1; the tightened one is 1/S̃. Both fall as 1/d.
-
-For d = 12, η = 0.01 and T = 1,140 the published gap is about 10¹⁹⁶, and the trivial bound is 1.
-
-**Tightened.** The expected gap is at most min(1, 2g²/(mS̃)·[(1 + ηS̃)ᵀ − 1]). That says something only for
-runs of a few steps, so there are two measurements as well:
-
-- **Stability on the twin** (`measured_stability`). Train again with exact outputs and the same start and
-  batches, with one training row replaced by a test row, and take the largest change in any test row's loss.
-  It reports the mean and the largest of 4 replacements, and is no bound. It is left out when there is no
-  forecast or it would take over about 5 s; `hwqnn.prediction.bounds.measure_stability(job)` always runs.
-- **The certificate** (`held_out_loss`, `held_out_error`), after a run. With 95% confidence each, Hoeffding's
-  inequality bounds the loss on new rows, and Clopper–Pearson the error rate. It needs nothing of the model or
-  the optimizer. It is void if you chose the run by its test score.
+See docs/reference/theory.md.
 """
 
 from math import exp, expm1, inf, log, log1p, pi, sqrt

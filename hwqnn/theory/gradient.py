@@ -2,16 +2,7 @@
 
 The moments follow the theorem's proof; its statement misprints a sign and a power.
 
-With y± at θⱼ ± π/2, the estimate of (y − t)(y₊ − y₋) + λθⱼ has:
-
-- mean (1 − p̃)²∇ⱼ𝓛 + (1 − p̃)p̃(r − t)(y₊ − y₋) + cλθⱼ
-- variance (ỹ₊ − ỹ₋)²v₀ + (ỹ − t)²v₁ + v₀v₁, with v₀ = ỹ(1 − ỹ)/K and v₁ = [ỹ₊(1 − ỹ₊) + ỹ₋(1 − ỹ₋)]/K
-
-These are `gradient_mean` and `gradient_variance`. Their worst cases are:
-
-- **`gradient_bias`**: Published: c(1 + 10λ). Tightened: (1 − p̃)p̃/2, without the penalty.
-- **`gradient_variance`**: Published: (6dK + 8d)/(BK²). Tightened:
-  σ² = d[a²/(2K) + (1 − p̃)²/(4K) + 1/(8K²)]/B, plus g²/B for a sampled batch, with g² = d·a²(1 − p̃)².
+See docs/reference/theory.md.
 """
 
 from hwqnn.arrays import Floats

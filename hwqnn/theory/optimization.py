@@ -2,24 +2,7 @@
 
 Du's Lemma 2, Theorems 7 and 8, and equations 76 and 79, all evaluated as printed.
 
-R₁ is the mean of ‖∇𝓛‖² over the steps, not its last value. R₂ is the last objective's distance from the
-minimum. With S = 3/2 + λ, G = d(1 + 3πλ) and μ = (λπ − 1)²/(1 + 9π²λd), Du's Theorems 7 and 8 are:
-
-- `utility_r1` ≤ [2S(1 + 90λd)/T + c(2G + d)(1 + 10λ)² + (6dK + 8d)/(BK²)] / (1 − p̃)²
-- `utility_r2` ≤ (1 + 90λd)·exp(−μ(1 − p̃)²T/S) + T[c(G + 2d)(1 + 10λ)² + (6dK + 8d)/(BK²)]/(2S)
-
-`general_channel_r1` and `general_channel_r2` are equations 76 and 79. The first is always above the trivial
-bound on R₁, d(1 + 3πλ)², unless λ is large. R₂ needs a penalty that outweighs the data, so it covers no model
-that learns; and since hwqnn does not hold weights in a box, no job meets its assumptions.
-
-**Tightened.** The estimated gradient is unbiased for 𝓛̃, whose Hessian has norm at most
-S̃ = d(1 − p̃)[(1 − p̃)/2 + a] + λ. The descent lemma then gives, for η ≤ 1/S̃:
-
-mean of E‖∇𝓛̃‖² ≤ 2(𝓛̃(θ₀) − p̃²/4)/(ηT) + ηS̃σ²
-
-p̃²/4 is the `loss_floor`, for labels of 0 and 1. A job's 𝓛̃(θ₀) comes from the twin, so it is as good as the
-calibration; for a circuit too large for that, it is the largest possible. Under `shots: auto`, K is the
-fewest that a step may take.
+See docs/reference/theory.md.
 """
 
 from math import exp, inf, isclose, pi

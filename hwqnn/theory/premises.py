@@ -3,35 +3,7 @@
 The constants are for the loss (ỹ − t)² with t in [0, 1]. Each weight turns one Pauli rotation, so the
 first and second derivatives of ỹ are at most (1 − p̃)/2, and |ỹ − t| ≤ a = 1 − p̃/2.
 
-| Here | Option | Meaning | Du | Zhu |
-|---|---|---|---|---|
-| d | `--weights` | Trainable weights | d | K |
-| K | `--shots` | Shots for each circuit | K | |
-| B | `--batches` | Rows averaged in one step | B | 1 |
-| m | `--samples` | Training rows | n | m |
-| T, η, λ | `--steps`, `--learning-rate`, `--l2` | Steps, learning rate, penalty | T, η, λ | 𝒯, η |
-| L, F | `--uploads`, `--features` | Uploads, features | D for F | L, D |
-| p̃ | `--rate` | The whole circuit's depolarizing rate | p̃ | |
-
-The objective is 𝓛 = mean (y − t)² + λ‖θ‖²/2, for an output y = P(1) and a label t. Noise turns y into
-ỹ = (1 − p̃)y + p̃r, with r = 1/2, and 𝓛 into 𝓛̃. Also, c = 2p̃ − p̃². Zhu's rate for one gate is
-p = 1 − (1 − p̃)^(1/(d + LF)).
-
-**Plain descent** means all of: `optimizer: sgd`; `gradient: parameter-shift`; each weight in one Pauli
-rotation with coefficient ±1 (no shared or controlled weights, no `input_scaling`); one copy; no mitigation;
-no drift; no early stopping. `hwqnn predict sgd` is such a job.
-
-- **R₁.** The published bound needs plain descent on all rows, η = 1/S, one read-out, depolarizing noise,
-  weights in [π, 3π] (free when λ = 0). The tightened one needs plain descent, η ≤ 1/S̃
-  (`learning_rate: auto`).
-- **R₂.** The published bound needs the same, and λ > 1/π. There is no tightened one.
-- **Gap, stability.** The published bound needs plain descent with exact gradients, B = 1, λ = 0, features as
-  single rotations, depolarizing noise, and a start and preprocessing that ignore the training rows. The
-  tightened one needs plain descent with exact gradients, and such a start and preprocessing:
-  `data: {features: all, scaling: none}`.
-- **Privacy, query shots.** The published bound needs depolarizing noise. The tightened one needs depolarizing
-  noise.
-- **Certificate.** It needs no drift; for the loss, no mitigation.
+See docs/reference/theory.md.
 """
 
 import re

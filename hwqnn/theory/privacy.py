@@ -1,17 +1,6 @@
 """Differential privacy of the features, were the noise truly depolarizing (Du, Lemma 1).
 
-**Neither figure is a privacy guarantee on a real device.** Both need truly depolarizing noise, and both cover
-features only, since labels enter the gradient classically.
-
-Published, `privacy_circuit` is Du's equation 58, and `privacy_run` composes it by equations 59, 61 and 62.
-That is doubly exponential in K, and soon overflows even as a logarithm.
-
-Tightened, one shot is randomized response with ε₀ = ln[(1 − p̃ + p̃r)/(p̃r)]. A circuit costs Kε₀: 22.0 for
-K = 20 and p̃ = 0.5, against 41.3 published. A run composes the n shots of every circuit that one row could be
-in, and takes the smaller of nε₀ and ε₀[√(2n ln(1/δ)) + n·tanh(ε₀/2)]. It covers the trained weights, not the
-losses and counts in a run's folder.
-
-Du's Theorem 2, that noise leaves PAC learnability unchanged, has nothing to evaluate.
+See docs/reference/theory.md.
 """
 
 from math import exp, expm1, inf, log, log1p, sqrt, tanh

@@ -2,11 +2,7 @@
 
 ν is the query's true value, and r its value on the maximally mixed state.
 
-`query_shots` answers a query of true value ν within τ, except with probability δ (`--query-value`,
-`--tolerance`; a job takes 0.5 and 0.1).
-
-- Published (equation 69): K = ln(2/δ)/(2(τ − p̃ν − r)²), feasible only for τ > p̃ν + r.
-- Tightened: rescaling undoes the bias p̃|ν − r|, and K = ln(2/δ)/(2τ²(1 − p̃)²) for any p̃ < 1.
+See docs/reference/theory.md.
 """
 
 from math import ceil, inf, log

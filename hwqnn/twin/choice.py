@@ -1,19 +1,6 @@
 """The one place that decides whether the twin is cheap enough, and which twin to use.
 
-Input past one of these limits is refused with a message.
-
-- **Qubits in the twin's density matrix at once.** 11.
-- **Qubits in a state vector.** 22.
-- **Qubits of a copy at once on `simulator: aer`**: 12, or 22 on a device without a chip.
-- **Qubits of a copy on `simulator: braket`**: 12.
-- **Qubits for a forecast, or for `start: twin`**: 20.
-- **Time for a forecast, as estimated.** 15 minutes, unless `forecast.members` is given. One over a minute is
-  announced.
-- **Copies.** 32.
-- **Steps; shots; circuits in a step.** 100,000; 10 million; 5 million.
-- **A job file.** 100 kB.
-
-`start: twin` is refused past an estimated 30 minutes, and a simulated run past a day.
+See docs/reference/noise.md.
 """
 
 from collections.abc import Sequence

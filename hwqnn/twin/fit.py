@@ -1,18 +1,6 @@
 """The posterior of a device's noise, given any counts.
 
-One fitter serves `learn_noise`, the probe, each copy's corrections and the verdict. It finds the likeliest
-terms by Gauss–Newton on how often each bit read 1, and keeps Laplace's approximation of the posterior. That
-is the prior of the next fit. Many circuits of few shots teach more than few of many.
-
-- A first fit's prior has Student's tails (ν = 4), so that a part far outside it is believed. Phases of more
-  than about π in one wait can still leave the fit in a false minimum, which shows as unexplained error.
-- Fixed errors in a copy's angles enter only when the counts show them. The fit averages over those that it
-  cannot pin down, so they do not pass for contraction.
-- A fit relaxes towards the prior with a half-life of two days, when later counts are added or it is applied
-  to a later calibration. The half-life is assumed. A learned file that is loaded as a device is as it was
-  learned.
-- Past 20,000 rows, or fewer of a slow circuit, the counts are thinned. Where the density matrix would be
-  slow, only the scale and the angles are learned.
+See docs/reference/noise.md.
 """
 
 from collections.abc import Collection, Iterable
@@ -41,6 +29,7 @@ _CURVED = 0.12  # errors in the angles from which the fit can end in a false min
 _STUCK_MISFIT, _MOST_STUCK, _RESTARTS = 1.6, 4, 4
 _SLACKS = (0.3, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0, 0.0)
 _MOST_HIDDEN = 0.5
+MOST_ROWS = 20_000  # more are thinned, since the fit's time grows with them
 _MOST_ANGLES = 600  # of one copy; the fit takes time as their cube
 _WORDS = {
     "relaxation": "its 1/T1 was {:.2g} times the calibration's",
@@ -104,7 +93,7 @@ def fit_noise(
     scale_only: bool = False,
     date: datetime | None = None,
     simulated: bool = False,
-    most_rows: int = 20_000,
+    most_rows: int = MOST_ROWS,
 ) -> Fit:
     """Update a device's belief with measured frequencies, by Gauss–Newton and Laplace's approximation.
 

@@ -1,14 +1,6 @@
 """The effective depolarizing rate p̃ in ỹ ≈ (1 − p̃)·y + p̃/2 + offset, readout included.
 
-The offset, and the RMS residual `misfit`, say how far the device is from the papers' noise. With several
-copies, `rate` is their mean. `estimate_rate` gives it under the noise of the compiled model's device, so
-compile for `device.typical()` to see what a real one is likely to do.
-
-- **`twin`**: The least-squares line of noisy against ideal outputs, over random weights and the job's rows.
-- **`paths`**: The same slope at any width, as the mean contraction of sampled Pauli paths. It has no misfit,
-  and its offset is the readout's alone.
-- **`product`**: 1 − ∏(1 − p) over the gates and the readout. It counts every error in full, and no idling.
-- **`auto`**: `twin` up to 12 qubits while that is quick, then `paths`. The result names the one used.
+See docs/reference/noise.md.
 """
 
 from collections.abc import Sequence

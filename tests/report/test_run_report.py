@@ -1,3 +1,4 @@
+from html import unescape
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from hwqnn.records.result import Comparison, Observed, RunRecord
 from hwqnn.report.page import run_page
 from hwqnn.report.run_charts import curves_figure
 from hwqnn.report.summary import run_summary
+from hwqnn.report.theory import applying_bounds
 from hwqnn.storage import read_document
 from tests.jobs import load_job
 
@@ -66,3 +68,18 @@ def test_a_stopped_run_has_a_report_so_far(run, points):
     assert ("No step has been measured yet." in page) == (points == 0)
     # The score is set beside the forecast for its own step, and not the last.
     assert (f"forecast {run.forecast.test_accuracy.mid[0]:.1%} at step 0" in page) == (points == 1)
+
+
+def test_a_bound_that_says_nothing_gets_one_line(run):
+    page = run_page(run, load_job("quickstart"), offline_device(run.device).calibration)
+    folded = page.split("Bounds that say nothing of this run")[1].split("</details>")[0]
+    lines = unescape(folded).split("<tr>")[2:]
+    applying = {name for name, _, _ in applying_bounds(run)}
+    others = [pair for name, pair in run.bounds.items() if name not in applying]
+    assert any(pair.published and len(pair.published.unmet) > 1 for pair in others)
+    for pair, line in zip(others, lines, strict=True):
+        bounds = [bound for bound in (pair.published, pair.tightened) if bound]
+        assert pair.title in line and all(bound.text in line for bound in bounds)
+        unmet = {reason for bound in bounds for reason in bound.unmet}
+        has_reason = bool(bounds[-1].unmet) and "rule of thumb" not in line
+        assert sum(reason in line for reason in unmet) == has_reason

@@ -145,7 +145,7 @@ def test_a_run_checks_each_estimate_and_folds_the_vacuous_bounds_away(tmp_path):
     assert added.value > 2 * result.noise_costs["added_loss"].value
 
     front, folded = (
-        (tmp_path / "run" / "report.html").read_text("utf-8").split("Every bound of the two papers")
+        (tmp_path / "run" / "report.html").read_text("utf-8").split("Bounds that say nothing of this run")
     )
     published = result.bounds["generalization"].published
     assert published.vacuous and published.text in folded

@@ -1,13 +1,6 @@
 """The user's AWS session, and its errors in words that hold no credential.
 
-A narrower policy than `AmazonBraketFullAccess` must allow `braket:GetDevice`, `CreateQuantumTask`,
-`GetQuantumTask`, `CancelQuantumTask`, `SearchQuantumTasks` and `TagResource`, reading and writing in the
-bucket, and `s3:CreateBucket` unless `cloud.bucket` is set. `s3:ListBucket` is optional. Without it S3 answers
-403 for a missing object, and hwqnn tells that from a forbidden one by the task's count of shots and the
-action that S3 names. Where neither settles it, the run pauses and asks for the permission.
-
-Credentials come from AWS's usual places. A device's calibration, native gates, shot range, program-set limits
-and shot price are read when hwqnn connects, which writes nothing and costs nothing.
+See docs/reference/clouds.md.
 """
 
 from collections.abc import Iterator

@@ -1,38 +1,6 @@
 """A device on Amazon Braket: a program set a submission where it has them, a single task elsewhere.
 
-- **Program sets.** Where the device has them, one task carries the source once and a list of numbers for each
-  input, up to the device's limits. Elsewhere each row of angles is a task, with its own fee.
-- **Paying once.** Each task's key is its client token and its tag `hwqnn-key`. When a reply is lost, hwqnn
-  searches for the tag before it sends again.
-- **Failures.** Rows of a set that ran are kept, even if the set failed or was cancelled, and only the others
-  are sent again. A failure that Braket marks as not retryable pauses the run.
-- **Missing results.** If S3 says that the objects of a task that ran do not exist, the task is booked and its
-  rows are measured again within the budget. If they may only be forbidden, the run pauses and nothing is sent
-  again.
-- **Bits.** Qubits are measured in ascending order, and bits are placed by `measuredQubits`. A result with
-  only probabilities becomes counts by largest remainders, so no shot is lost.
-- **Execution windows.** Outside them, or while the device is paused, tasks wait in the queue;
-  `hwqnn devices --live` says until when, and the forecast of time counts it. An offline device pauses the
-  run.
-- **Cost booked.** The shots that ran, and the task's fee if any did. On SV1 and DM1, the task's duration and
-  at least 3 s. Braket reports no QPU time, so `qpu_seconds` is an estimate.
-
-Braket does not report what it charged, and its SDK counts failed tasks as free, as hwqnn does. S3 is billed
-apart.
-
-Braket's quotas are kept as follows.
-
-- **20 creations, 5 searches and 2 cancellations a second.** Keeps to each. One search covers all unconfirmed
-  tasks, and a throttled page is repeated alone. Cancelling 3,000 tasks takes 25 minutes, oldest first.
-- **SV1 and DM1 take 50 open tasks in some regions.** Keeps at most 50 open, and waits if others in the
-  account fill the quota.
-- **SV1 and DM1 need every qubit measured.** Measures all, and keeps the read-outs.
-- **SV1 and DM1 bill by time, and a task has no time limit.** Sends tasks in waves that the budget can absorb.
-- **IonQ and AQT take 2,000 gates a circuit.** Packs no more copies than fit, and refuses a longer circuit
-  before pricing it. AQT's `rz` counts.
-- **IonQ may take only a million gates × shots a task.** Splits the shots over several tasks.
-- **An ion trap runs one gate at a time.** Adds up the gates of all copies for the time. Packing there saves
-  shots, and so money, but no time.
+See docs/reference/clouds.md.
 """
 
 import os

@@ -1,17 +1,6 @@
 """An IBM Quantum account: its credentials, the instance that is billed, and its devices.
 
-An instance that is named is used: in `cloud.instance`, or else in `QISKIT_IBM_INSTANCE` or the saved account.
-If none is named, only a free or trial instance is used. If no free one offers the device, the command stops
-and lists the paid ones.
-
-Dollars are always shown at the profile's price, even on a free instance, where they are not billed. That way
-a budget in dollars also protects the free minutes.
-
-If the instance has a limit, the quote shows the minutes or resource units that are left. When they run out
-the run pauses and says when there will be more, since IBM would accept further jobs and hold them. An
-allocation that is not set as a limit stops nothing.
-
-Keys and tokens are removed from IBM's error messages.
+See docs/reference/clouds.md.
 """
 
 import math

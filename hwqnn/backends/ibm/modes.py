@@ -1,12 +1,6 @@
 """IBM's execution modes, and what each is billed for: single jobs, a batch a step, or a session.
 
-`cloud.mode: batch` groups the jobs of a step that had to be split.
-
-A session skips the queue between steps, but bills wall-clock time, your computer's included, so it costs more
-than the predicted price. `cost_at_most` allows 20 s for each wait, and one idle minute. IBM lets a running
-job finish when a session's time is up, so the session's life and its longest job together get what is left of
-the budget and that ceiling. It is closed when the run stops. One that a crash leaves open is billed until IBM
-times it out, and `resume` books that time. The Open plan has no sessions.
+See docs/reference/clouds.md.
 """
 
 import threading

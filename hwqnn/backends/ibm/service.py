@@ -1,42 +1,6 @@
 """An IBM device, through qiskit-ibm-runtime's sampler.
 
-A step is one job: one circuit, holding all copies, with a table of angles. It is split at three estimated
-minutes, 10 million executions or 5 million angles. At most five jobs are sent a minute. Each takes, rounded
-up to a whole second:
-
-```text
-QPU seconds = 2.65 + rows × (0.0002 + shots × (repetition delay + 9 µs of reset + circuit duration))
-```
-
-This was fitted to public jobs; those with a table of angles all ran on one device. With twirling, each
-randomization is a row. `ibm_phoenix` has figures of its own, which `ibm_chicago` borrows.
-The price, $1.60 a second, is Pay-As-You-Go's; `backends/ibm.yaml` gives its date. A job's `prices` and
-`timing` override any of these.
-
-**Time limits.** Each job's `max_execution_time` is twice its expected time and three seconds, or else its
-share of what is left of the budget and the run's ceiling. It is what the job reserves, and IBM stops a job
-that would pass it. A stopped job is billed and gives no result, so:
-
-- The budget must be 20% and one second above the price (`timing.margin`). The margin is spent only if the
-  device is slow.
-- Jobs go together only while each can have twice its expected time. After that they go one by one, each with
-  all that is left.
-- The run stops sooner than send a job that would probably be cut off. Expected times follow those that the
-  run has seen.
-- If a job is stopped all the same, the step's other jobs are cancelled, and the run stops and says what was
-  lost. On resuming, that step's jobs share all that is left.
-
-Outside a run, a budget of `shots` alone sets no time limit.
-
-**What is booked** depends on what IBM reports:
-
-- **Final seconds.** They are booked. Resource units are never converted.
-- **A pending figure for a failed job.** That figure is booked.
-- **Nothing final, five minutes after a job succeeded.** The pending figure or else the time from its start to
-  its end, and at least the estimate. It warns.
-- **No seconds for a session.** The time since its first job began.
-
-A figure that was not final is corrected once IBM has one, at a later step or resume.
+See docs/reference/clouds.md.
 """
 
 import logging

@@ -1,16 +1,6 @@
 """An offline device: one of the simulators, with its mismatch.
 
-`simulator: aer` builds its noise from Aer's channels, and hwqnn's own NumPy code applies them to many rows at
-once as Pauli transfer matrices. The tests hold it to Aer's own simulator within 10⁻¹². A qubit is in the
-state only from its first gate to its last, so the default model needs one qubit more than it has layers,
-however wide it is. A wide circuit without noise runs on Aer's state vector.
-
-`simulator: braket` runs the OpenQASM that would be submitted. Braket's interpreter reads it and Braket's gate
-definitions give the matrices, which hwqnn applies to a density matrix with the device's noise. A copy may
-have up to 12 qubits. It refuses IBM devices and `depolarizing:` ones.
-
-Neither shares code with the twin, so both test it. `simulator: twin` samples the twin itself, and takes
-circuits that are too wide for them.
+See docs/reference/noise.md.
 """
 
 from dataclasses import replace

@@ -1,35 +1,6 @@
 """Follows submissions from intent to end, so that none is lost and none is paid for twice.
 
-Each submission has a token, which is a job tag on IBM and the client token on Braket. The token reaches the
-disk before the request is sent, the job's id after it, and the counts as they arrive. Random numbers depend
-only on the seed and the step, so a resumed run takes the same steps as an unbroken one would on the same
-counts.
-
-A token without an id means that the request's fate is unknown, and hwqnn searches for it before sending
-again. On IBM it keeps searching for two minutes, since a new job can be slow to show. On Braket it resends
-under the same token, which returns the first task if there was one.
-
-IBM's client would repeat a submission after a 5xx, so hwqnn turns that off. If a search ever shows two jobs
-under one token, the older is kept and the other cancelled. One that ran first is booked, and shows in
-`status` and the report.
-
-- **Throttling, a 5xx, a lost reply.** Retried with backoff. The run pauses after about a quarter of an hour
-  without progress.
-- **A failed or cancelled job, or part of a set.** Only the missing rows run again. The run pauses after
-  `cloud.attempts` (3) tries, or at once if the failure is final.
-- **An expired token.** On IBM, hwqnn signs in again. Rejected credentials pause the run.
-- **A new calibration.** Stored in the journal at the next step. The circuit and the prediction stay as they
-  were.
-- **A qubit or coupler in use dies, or the device is offline.** The run pauses before sending. Jobs that are
-  already queued stay there.
-- **A finished job whose result has been deleted.** Once it has been missing for two minutes, its rows are
-  measured again, within the budget.
-- **A full quota of open tasks.** The rest are sent as tasks end.
-- **A job that is stopped at its time limit.** The run stops, and says what was lost.
-- **An exhausted allowance on IBM.** The run pauses, and says when there will be more.
-- **A full disk.** The run pauses. Nothing is sent that could not be recorded.
-- **A journalled step is asked for with other angles, shots or circuits.** An error; old counts are never
-  passed off as new.
+See docs/reference/runs.md.
 """
 
 import logging
