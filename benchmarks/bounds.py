@@ -75,13 +75,13 @@ def observe(experiment, pool):
     seen = {"utility_r1": history.curve("gradient_norm").mean(), "loss_floor": loss, "held_out_loss": risk}
     exact, ideal = (gradient(each, experiment) for each in (twin, experiment.placement.ideal))
     seen["gradient_bias"] = np.abs(exact - (1 - experiment.placement.rate.total) ** 2 * ideal).max()
-    state = experiment.trainer.start(experiment.start[None])
+    state = experiment.trainer.start(experiment.start.weights[None])
     meter = Meter.on_twin(experiment.placement, experiment.job.seed, "variance")
     _, first = islice(experiment.trainer.advances(state, lambda: meter), 2)
     moved = first.state.weights[0]
-    estimate = (experiment.start - moved) / experiment.schedule.learning_rates[
+    estimate = (experiment.start.weights - moved) / experiment.schedule.learning_rates[
         0
-    ] - experiment.schedule.l2 * experiment.start
+    ] - experiment.schedule.l2 * experiment.start.weights
     seen["gradient_variance"] = np.sum((estimate - exact) ** 2)
     if experiment.schedule.shots is None:
         seen["generalization"], seen["stability"] = risk - loss, measure_stability(experiment, 1).mean
@@ -90,7 +90,7 @@ def observe(experiment, pool):
 
 
 def gradient(twin, experiment):
-    outputs, jacobian = twin.outputs_and_jacobian(experiment.start, experiment.data.train.rows)
+    outputs, jacobian = twin.outputs_and_jacobian(experiment.start.weights, experiment.data.train.rows)
     return 2 * np.tensordot(outputs - experiment.data.train.targets, jacobian, 2) / outputs.size
 
 

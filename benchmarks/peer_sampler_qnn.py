@@ -13,6 +13,7 @@ from benchmarks.offline_runs import set_up
 from benchmarks.timing import best_seconds
 from hwqnn.data.dataset import Split
 from hwqnn.training.meter import Meter
+from tests.jobs import estimated_gradient
 
 ROWS, SHOTS = 16, 1024
 
@@ -52,16 +53,20 @@ def sampled_step_seconds():
         interpret=lambda outcome: outcome & 1,
         output_shape=2,
     )
-    expected = experiment.placement.twin().outputs(experiment.start, batch.rows)[:, 0]
-    np.testing.assert_allclose(network.forward(batch.rows, experiment.start)[:, 1], expected, atol=0.08)
+    expected = experiment.placement.twin().outputs(experiment.start.weights, batch.rows)[:, 0]
+    np.testing.assert_allclose(
+        network.forward(batch.rows, experiment.start.weights)[:, 1], expected, atol=0.08
+    )
     theirs = best_seconds(
         lambda: (
-            network.forward(batch.rows, experiment.start),
-            network.backward(batch.rows, experiment.start),
+            network.forward(batch.rows, experiment.start.weights),
+            network.backward(batch.rows, experiment.start.weights),
         )
     )
     meter, shots = Meter.on_twin(experiment.placement, 0), np.array([SHOTS])
     ours = best_seconds(
-        lambda: experiment.trainer.gradient.estimate(meter, 1, 0.0, experiment.start[None], batch, shots)
+        lambda: estimated_gradient(
+            experiment.trainer.method, meter, experiment.start.weights[None], batch, shots
+        )
     )
     return ours, theirs

@@ -23,7 +23,7 @@ from squlearn.qnn.util import ShotsFromRSTD
 
 from benchmarks.offline_runs import set_up
 from hwqnn.backends.protocol import Cost
-from hwqnn.prediction.price import measurement_cost
+from hwqnn.training.pricing import Pricing
 
 STEPS, COUNTED_STEPS, BATCH = 60, 7, 16
 
@@ -52,7 +52,7 @@ def counted_jobs(experiment):
         Executor(estimator, shots=1024, caching=False),
         SquaredLoss(),
         Adam({"lr": 0.1}),
-        param_ini=experiment.start,
+        param_ini=experiment.start.weights,
         batch_size=BATCH,
         epochs=1,
         opt_param_op=False,
@@ -86,7 +86,9 @@ def main():
         "and packed": (joined(jobs), len(placement.copies)),
     }
     for name, (sent, copies) in cases.items():
-        costs = [measurement_cost(placement, (1,), rows, math.ceil(shots / copies)) for rows, shots in sent]
+        costs = [
+            Pricing(placement, (1,)).measurement(rows, math.ceil(shots / copies)) for rows, shots in sent
+        ]
         show(name, sum(costs, Cost()), STEPS / COUNTED_STEPS)
     show("hwqnn, with probe and scores", experiment.price)
 

@@ -11,7 +11,7 @@ from statistics import fmean
 from hwqnn.experiments.search.search import SearchSpace, plan_job
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.runs.running import fit
+from hwqnn.runs.running import train_under
 
 PROBLEMS = {
     "cancer": {"device": "fake_fez", "data": "breast_cancer"},
@@ -24,7 +24,7 @@ PROBLEMS = {
 
 def observed(job):
     """The bill and the test score of a run on the offline device."""
-    run = fit(Experiment(job), None)
+    run = train_under(Experiment(job), None)
     return run.spent.usd, run.history.test_accuracy[-1]
 
 

@@ -174,7 +174,7 @@ def depth(first_seed: int = 100) -> None:
             for seed in range(first_seed + 1, first_seed + 1 + SEEDS):
                 experiment = Experiment(first.job.with_(seed=seed), data=base.data, placement=first.placement)
                 last = {first.schedule.steps: first.schedule.evaluations[first.schedule.steps]}
-                experiment.schedule = replace(first.schedule, evaluations=last)
+                experiment = experiment.with_(schedule=replace(first.schedule, evaluations=last))
                 each.append(on_hidden(experiment).final("test_accuracy")[0])
             scores[layers] = 100 * np.mean(each)
         swept = " ".join(f"{layers}: {score:.1f}" for layers, score in scores.items())

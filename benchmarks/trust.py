@@ -16,7 +16,7 @@ from hwqnn.devices.belief import SCALE_SPREAD, Prior
 from hwqnn.devices.noise import Noise
 from hwqnn.prediction.forecast import forecast
 from hwqnn.runs.learning import probe_work, read_probe
-from hwqnn.runs.run import Run
+from hwqnn.runs.run import RunInMemory
 from hwqnn.training.evaluators import DeviceEvaluator
 from hwqnn.training.meter import Meter, Mitigation
 from hwqnn.twin.rate import Rate, random_angles
@@ -63,8 +63,8 @@ def seeded(overrides):
 def bands(kind, *overrides):
     experiment = seeded(overrides)
     if kind == "strange":
-        experiment.backend = StrangeDevice(experiment)
-    run = Run(train_in_memory(experiment), experiment).result
+        experiment = experiment.with_(backend=StrangeDevice(experiment))
+    run = RunInMemory(train_in_memory(experiment), experiment).result
     final = run.observed.test_loss[-1]
     first = run.forecast.test_loss
     probed = (run.probe_forecast or run.forecast).test_loss
@@ -83,7 +83,7 @@ def bands(kind, *overrides):
 
 def flagged(*overrides):
     experiment = seeded(("forecast.members=0", *overrides))
-    found = Run(train_in_memory(experiment), experiment).result.comparison
+    found = RunInMemory(train_in_memory(experiment), experiment).result.comparison
     return not found.noise_as_assumed, found.noise_scale
 
 

@@ -3,18 +3,14 @@
 Everything here works on plain data, so that it does not change when a working class does.
 """
 
-import hashlib
-import json
-from collections import namedtuple
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from copy import deepcopy
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from hwqnn.errors import InputError
-from hwqnn.storage import damaged, digest, is_file
+from hwqnn.storage import damaged
 
 Document = dict[str, Any]
 Format = Literal["job", "setup", "record", "model", "circuit", "calibration", "journal"]
@@ -27,13 +23,6 @@ VERSIONS: dict[Format, int] = {
     "circuit": 1,
     "calibration": 2,
     "journal": 1,
-}
-# By section and field: the defaults of version 1 that have changed since.
-_EARLIER_DEFAULTS = {
-    ("data", "scaling"): "centred",
-    ("training", "batch"): 16,
-    ("training", "gradient"): "parameter-shift",
-    ("training", "optimizer"): "adam",
 }
 
 
@@ -129,111 +118,13 @@ _STEPS: dict[tuple[Format, int], Callable[[Document], Document]] = {
     ("model", 2): _model_from_2,
 }
 
-# Version 1 named what it paid for by hashing the printed form of these. Such names cannot be turned into
-# today's, so they are worked out again and looked for first.
-_Gate = namedtuple("Gate", "name wires offset slot")  # type: ignore[name-match]
-_Circuit = namedtuple("NativeCircuit", "gates qubits readout slots")  # type: ignore[name-match]
-_EXECUTION = ("copies", "probe", "trim", "mitigation", "qubits", "exclude")
+
+def upgraded_state(saved: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A journal's last step. Version 1 saved one only with its scores."""
+    return {"scored": np.array(True)} | saved
 
 
-def version_1_fingerprint(
-    given: Document, overrides: Document, splits: Iterable[np.ndarray], model: Any
-) -> str:
-    """From a job's settings that are not defaults and, for an estimator, its rows and its own model."""
-    fields = deepcopy(given)
-    if fields.get("noise") == "calibrated":
-        del fields["noise"]
-    if fields["data"].get("split") == "random":
-        del fields["data"]["split"]
-    for (name, field), default in _EARLIER_DEFAULTS.items():
-        if fields.get(name, {}).get(field) == default:
-            del fields[name][field]
-    fields = {name: section for name, section in fields.items() if section != {}}
-    for section, key in (
-        (fields, "device"),
-        (fields["data"], "source"),
-        (fields.get("model", {}), "circuit"),
-    ):
-        if is_file(section.get(key, "")):
-            with Path(section[key]).open("rb") as file:
-                section[key] = hashlib.file_digest(file, "sha256").hexdigest()
-    hashed = hashlib.sha256(json.dumps([fields, overrides], sort_keys=True, default=str).encode())
-    for split in splits:
-        hashed.update((split.round(6) + 0.0).tobytes())
-    if model:
-        hashed.update(_description(model).encode())
-    return hashed.hexdigest()
-
-
-def earlier_measurements(
-    spellings: Iterable[str],
-    source: Document,
-    circuits: list[Document],
-    angles: np.ndarray,
-    shifts: list[int],
-    shots: int,
-    turns: range,
-) -> Iterator[tuple[int, str]]:
-    """Each of `turns`, with each key that versions 1 and 2 could have given a measurement at that turn.
-
-    A prediction had turn 0, and a PyTorch layer numbered all its calls from 1. Version 1 knew the device as
-    it was spelt. The turn was hashed last, so the rest is hashed only once here.
-    """
-    copies = tuple(
-        _Circuit(_gates(circuit), tuple(circuit["qubits"]), tuple(circuit["readout"]), circuit["slots"])
-        for circuit in circuits
-    )
-    first = [
-        _hashed(repr(device), "()", repr(copies), angles, repr(shifts), repr(shots)) for device in spellings
-    ]
-    table = _hashed(angles).hexdigest()
-    fields = {"source": source, "circuits": circuits, "angles": table, "shifts": shifts, "shots": shots}
-    second = _hashed(json.dumps(fields, sort_keys=True, default=str).removesuffix("}"))
-    for turn in turns:
-        for start in first:
-            yield turn, _ended(start, str(turn))[:16]
-        yield turn, "measurement-" + _ended(second, f', "turn": {turn}}}')[:24]
-
-
-def earlier_placements(device: str, execution: Document, model: Document) -> tuple[str, str]:
-    """The names under which versions 1 and 2 noted, among measurements, where a model was placed."""
-    settings = ", ".join(f"{name}={execution[name]!r}" for name in _EXECUTION)
-    layout = {name: execution[name] for name in ("copies", "qubits", "exclude", "mitigation")}
-    return (
-        _digest(repr(device), f"ExecutionSpec({settings})", repr(_description(model))),
-        digest({"device": device, "execution": layout, "model": model}),
-    )
-
-
-def version_1_apply_folder(device: str, model: Document, weights: np.ndarray, rows: np.ndarray) -> Path:
-    return Path("runs") / f"apply-{_digest(repr(device), repr(_description(model)), weights, rows)[:8]}"
-
-
-def version_1_query(device: str, seed: int, model: Document, *question: object) -> str:
-    asked = (device, seed, _gates(model), model["readout"], *question)
-    return f"query-{hashlib.sha256(repr(asked).encode()).hexdigest()[:24]}"
-
-
-def _gates(document: Document) -> tuple[Any, ...]:
-    return tuple(_Gate(name, tuple(wires), offset, slot) for name, wires, offset, slot in document["gates"])
-
-
-def _description(model: Document) -> str:
-    return repr((_gates(model), model["angles"], tuple(model["readout"])))
-
-
-def _digest(*parts: str | np.ndarray) -> str:
-    return _hashed(*parts).hexdigest()[:16]
-
-
-def _ended(start: "hashlib._Hash", end: str) -> str:
-    hashed = start.copy()
-    hashed.update(end.encode())
-    return hashed.hexdigest()
-
-
-def _hashed(*parts: str | np.ndarray) -> "hashlib._Hash":
-    hashed = hashlib.sha256()
-    for part in parts:
-        hashed.update(part.encode() if isinstance(part, str) else (part.round(7) + 0.0).tobytes())
-    return hashed
+def notes_in_state(kind: str, last_state: Callable[[], dict[str, np.ndarray] | None]) -> list[Document]:
+    """Version 1 kept a run's corrections with each step, and not among its notes."""
+    angles = (last_state() or {}).get("trim_correction", 0) if kind == "corrections" else 0
+    return [{"angles": angles}] if np.any(angles) else []

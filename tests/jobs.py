@@ -3,6 +3,7 @@
 from hwqnn.job.file import parse_overrides
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
+from hwqnn.training.method import Position
 from tests.circuits import device
 
 SMALL = (
@@ -29,6 +30,16 @@ def small_job(*overrides):
 def small_setup(*overrides):
     job = small_job(*overrides)
     return Experiment(job, device=device(job.device))
+
+
+def price_parts(experiment):
+    return experiment.pricing.parts(experiment.rounds)
+
+
+def estimated_gradient(method, meter, weights, batch, shots=None, step=1):
+    """What `method` makes of one step's measurement, at (members, weights)."""
+    at = Position(step, weights, None, batch, len(batch))
+    return method.gradient(at, meter.read(f"step-{step}", method.request(meter, at, shots)))
 
 
 def options(*overrides):

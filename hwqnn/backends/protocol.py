@@ -1,8 +1,9 @@
 """What every simulator and cloud service is asked, and what it answers."""
 
 from collections.abc import Collection
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from datetime import datetime
+from operator import add
 from typing import Annotated, Literal, Protocol
 
 import numpy as np
@@ -31,7 +32,13 @@ class Cost:
         return f"{dollars(self.usd)} ({self.qpu_seconds:,.0f} QPU seconds, {self.shots:,} shots)"
 
     def __add__(self, other: "Cost") -> "Cost":
-        return Cost(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        return Cost(*map(add, vars(self).values(), vars(other).values()))
+
+    def __sub__(self, other: "Cost") -> "Cost":
+        return self + other.times(-1)
+
+    def times(self, count: int) -> "Cost":
+        return Cost(*(count * part for part in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +67,13 @@ class Counts:
         """How often each read-out gave 1: (rows, copies, readouts)."""
         outcomes = np.arange(self.histogram.shape[-1])
         return self.histogram @ (outcomes[:, None] >> np.arange(len(outcomes).bit_length() - 1) & 1)
+
+    def take(self, rows: slice) -> "Counts":
+        return Counts(self.histogram[rows])
+
+    def pooled(self, repeats: int) -> "Counts":
+        """Of a table that was sent so many times over, one after another."""
+        return Counts(self.histogram.reshape(repeats, -1, *self.histogram.shape[1:]).sum(axis=0))
 
     @classmethod
     def from_bits(cls, rows: list[np.ndarray], copies: int, readouts: int) -> "Counts":

@@ -39,7 +39,7 @@ class Split:
     times: Ints | None = None  # each row's place in time, where the split is by time; not stored
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return self.rows.shape[-2]  # an ensemble's members may each have their own, on a first axis
 
     def take(self, rows: Ints) -> "Split":
         weights, columns = (None if part is None else part[rows] for part in (self.weights, self.columns))

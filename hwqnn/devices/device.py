@@ -70,7 +70,7 @@ class Device(Summarized):
     depolarizing: Depolarizing | None = None
     link: Link | None = field(default=None, compare=False)
     noise: Noise = CALIBRATED
-    drawn_by_seed_alone: bool = False  # as in format version 2, whose runs keep their hidden device
+    drawn_by_seed_alone: bool = False  # so that a stored run keeps the hidden device that it began on
 
     @property
     def has_chip(self) -> bool:

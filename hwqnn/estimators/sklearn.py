@@ -38,7 +38,7 @@ from hwqnn.prediction.prediction import Prediction
 from hwqnn.records.folder import RunFolder, claimed
 from hwqnn.report.progress import progress
 from hwqnn.runs.run import Report
-from hwqnn.runs.running import fit, holds
+from hwqnn.runs.running import holds, train_under
 from hwqnn.runs.trained import DEFAULT_SHOTS, Shots
 from hwqnn.storage import JOB, RESULT
 
@@ -270,7 +270,7 @@ class QNNEstimator(BaseEstimator):
     def _fit(self, experiment: Experiment) -> Self:
         self._predict_shots(experiment.job)  # a bad value must be found before the bill
         with progress("Fitting"):
-            self.run_ = fit(experiment, self._folder)
+            self.run_ = train_under(experiment, self._folder)
         self.run_folder_ = self.run_.folder
         self.history_ = self.run_.history
         self.loss_curve_ = self.history_.batch_loss

@@ -66,7 +66,7 @@ class CellResult(Record):
     spent: Cost = Cost()
     as_predicted: bool | None = None
     report: str | None = None
-    design: Design | None = None  # None in format version 1, as is the next
+    design: Design | None = None
     provenance: Provenance | None = None
 
 

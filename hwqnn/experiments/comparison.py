@@ -191,7 +191,7 @@ def _differences(runs: Sequence[Run]) -> list[dict[str, Any]]:
 def _contents(run: Run) -> dict[str, object]:
     """What it learnt from and ran on. The circuit that a job describes may vary with the seed's split."""
     job, identity = run.job, run.identity
-    if identity is None:  # format version 1 did not record them, so only a built-in set is known again
+    if identity is None:  # they were not recorded, so only a built-in set is known again
         own_circuit = digest(model_document(run.model.model)) if run.design.layers is None else None
         table = job.data.source if job.data.source in NAMED_SOURCES else run.folder
         identity = {"data": table, "model": own_circuit, "device": run.design.calibrated, "settings": {}}

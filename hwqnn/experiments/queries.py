@@ -39,9 +39,9 @@ from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import model_document
 from hwqnn.execution.wallet import Wallet
 from hwqnn.job.identity import device_identity
-from hwqnn.migrations import version_1_query
 from hwqnn.model.model import Model
 from hwqnn.placement.layout import compile_model
+from hwqnn.runs import earlier
 from hwqnn.storage import digest, locked
 from hwqnn.theory.queries import hoeffding_shots
 from hwqnn.twin.rate import estimate_rate
@@ -164,9 +164,9 @@ class Queries:
 
     def _key(self, compiled: CompiledModel, *question: object) -> str:
         model = model_document(compiled.model)
-        earlier = version_1_query(self.device.name, self._seed, model, *question)
-        if self.device.is_cloud and self._journal.is_complete(earlier) is not None:
-            return earlier
+        paid = earlier.query_key(self.device.name, self._seed, model, *question)
+        if self.device.is_cloud and self._journal.is_complete(paid) is not None:
+            return paid
         source = (
             [self.device.name] if self.device.is_cloud else [device_identity(self.device), self._simulator]
         )

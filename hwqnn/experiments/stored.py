@@ -67,7 +67,7 @@ class StoredSweep:
 
     @classmethod
     def open(cls, root: Path) -> "StoredSweep":
-        """Format version 1 had no index, so its table gives what there is."""
+        """Without an index, its table gives what there is."""
         try:
             table = (root / TABLE).read_text(encoding="utf-8")
             if not is_file(root / INDEX):

@@ -16,12 +16,12 @@ from hwqnn.execution.wallet import Wallet
 from hwqnn.experiments.cell import CellResult, Row, label, results_csv, run_cell, simulate_cell
 from hwqnn.experiments.grid import Cell
 from hwqnn.experiments.stored import CELLS, CLOUD, SIMULATED, TABLE, write_index
-from hwqnn.job.identity import ADJUSTABLE, default_folder, device_identity
+from hwqnn.job.identity import ADJUSTABLE, default_folder
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.folder import RunFolder, claimed
 from hwqnn.report.progress import progress
-from hwqnn.runs.running import split_at_random
+from hwqnn.runs import earlier
 from hwqnn.storage import JOB, digest, write_file
 
 log = logging.getLogger("hwqnn")
@@ -116,21 +116,11 @@ def cell_keys(cells: Sequence[Cell], root: Path, quick: bool) -> tuple[list[str]
     """Each cell's name, by all that decides its result; and the error of each whose inputs cannot be read."""
     keys = []
     failures = {}
-    read: dict[object, str] = {}
-    loaded: dict[object, Any] = {}
+    first = Experiment(cells[0].job)  # most cells share their data and their device, which are read once
     for cell in cells:
         job = cell.job
-        experiment = Experiment(job)
-        try:  # most cells share their data and their device, which are read once
-            if job.data not in read:
-                read[job.data] = experiment.samples_identity
-            experiment.samples_identity = read[job.data]
-            place = (job.device, digest(job.profile_overrides))
-            if place not in loaded:
-                loaded[place] = (
-                    device_identity(experiment.device) if quick or not is_cloud(job.device) else None
-                )
-            keys.append(_key(experiment, loaded[place], root, quick))
+        try:
+            keys.append(_key(first.with_(job), root, quick))
         except HwqnnError as error:
             if is_cloud(job.device) and not quick:
                 raise
@@ -139,16 +129,11 @@ def cell_keys(cells: Sequence[Cell], root: Path, quick: bool) -> tuple[list[str]
     return keys, failures
 
 
-def _key(experiment: Experiment, device: str | None, root: Path, quick: bool) -> str:
-    if device is not None:  # it is free, so another release works it out again
-        identity = experiment.identity_on(device) | {"release": __version__}
+def _key(experiment: Experiment, root: Path, quick: bool) -> str:
+    if quick or not is_cloud(experiment.job.device):  # it is free, so another release works it out again
+        identity = experiment.identity_on(simulated=True) | {"release": __version__}
         return ("twin-" if quick else "run-") + digest(identity)[:16]
-    shuffled = split_at_random(experiment)
-    for name in (shuffled.version_1_fingerprint(), digest(shuffled.identity)):
-        place = RunFolder(root / CLOUD / f"run-{name[:16]}")
-        if place.has(JOB) and place.stored_job().before_time_splits:
-            return place.path.name
-    return f"run-{digest(experiment.identity)[:16]}"
+    return earlier.cell_key(root / CLOUD, experiment) or f"run-{digest(experiment.identity)[:16]}"
 
 
 def _outcomes(

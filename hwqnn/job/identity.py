@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hwqnn.backends.registry import is_cloud
 from hwqnn.data.dataset import Samples
 from hwqnn.data.table import Table
 from hwqnn.devices.catalog import offline_device
@@ -51,6 +52,18 @@ def settings_identity(job: Job, paid: bool) -> dict[str, Any]:
 def cloud_name(device: str) -> str:
     """One name for a cloud device, however the job spells it."""
     return profile_for(device if device.startswith("arn:") else device.lower()).name
+
+
+def spellings(device: str) -> list[str]:
+    """The device as it is given and, for one in the cloud, its name and its ARN."""
+    if not is_cloud(device):
+        return [device]
+    name = cloud_name(device)
+    return list(dict.fromkeys([device, name, profile_for(name).arn or name]))
+
+
+def same_device(first: str, second: str) -> bool:
+    return not set(spellings(first)).isdisjoint(spellings(second))
 
 
 def cloud_identity(job: Job) -> dict[str, Any]:

@@ -73,8 +73,8 @@ class ModelSpec(Spec):
     def _as_plain_data(cls, weights: Any) -> object:
         """A `Run` and a `TrainedModel` are known by their attributes, since they are built on this module."""
         for holder in (weights, getattr(weights, "model", weights)):
-            if hasattr(holder, "saved"):
-                return holder.saved.model_dump(mode="json", include=_OF_TRAINED_MODEL)
+            if saved := getattr(holder, "saved", None):
+                return saved.model_dump(mode="json", include=_OF_TRAINED_MODEL)
         return np.ravel(weights).tolist() if isinstance(weights, list | tuple | np.ndarray) else weights
 
     @model_validator(mode="after")

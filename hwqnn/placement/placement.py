@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hwqnn.arrays import Floats
+from hwqnn.arrays import Floats, generator
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.native import NativeCircuit, dead_parts, fold
 from hwqnn.devices.device import Device
@@ -15,10 +15,11 @@ from hwqnn.devices.noise import Noise
 from hwqnn.model.model import Model
 from hwqnn.placement.packing import together
 from hwqnn.twin.choice import affordable_twin, is_light, is_simulable
-from hwqnn.twin.rate import METHODS, Rate, estimate_lines, estimate_rate
+from hwqnn.twin.rate import METHODS, Rate, estimate_lines, estimate_rate, random_angles
 from hwqnn.twin.twin import Twin
 
-_SAMPLES_A_DRAW = 96
+_SAMPLES_A_DRAW = 96  # all draws share them, so few tell one from another
+_MOST_QUBITS_WITH_SLOPES = 14  # wider, a barren plateau hides an angle's effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,16 @@ class Placement:
     @cached_property
     def light(self) -> bool:
         return is_light(self.best)
+
+    @cached_property
+    def moving_slots(self) -> tuple[int, ...]:
+        """The trainable angles, less any that move no output. Where slopes are too faint to tell, all."""
+        model = self.best.model
+        slots = model.angle_map.trainable_slots
+        if len(self.best.qubits) <= _MOST_QUBITS_WITH_SLOPES:
+            slopes = self.ideal.slopes(random_angles(model, None, 8, generator(0, "effect")))[1]
+            slots = slots[np.abs(slopes[..., slots]).max(axis=(0, 1)) > 1e-12]
+        return tuple(slots.tolist())
 
     def circuit(self, copy: int, factor: int = 1) -> NativeCircuit:
         """A copy's circuit, with its noise amplified by the odd `factor`."""

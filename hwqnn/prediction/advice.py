@@ -57,7 +57,7 @@ class Advice(Summarized, AdviceRecord):
         return advice_figure(self)
 
 
-class _Trial(NamedTuple):
+class _TrainedDepth(NamedTuple):
     depth: Depth
     influences: list[Influence]  # one for each start
 
@@ -104,24 +104,26 @@ def advice_for(
             "The rows are dated, and these scores are for new rows among the training dates. Later rows may "
             "score far lower: `hwqnn plan` chooses a depth on those."
         )
-    trials = list(_trials(experiment, layers, notes))
-    limit = min(trial.depth.test_loss for trial in trials)
+    depths = list(_trained_depths(experiment, layers, notes))
+    limit = min(trained.depth.test_loss for trained in depths)
     if experiment.data.labels.classes and not experiment.model.head.softmax:
         limit *= 1 + _HARMLESS
-    best = [trial for trial in trials if trial.depth.test_loss <= limit][-1]
-    if len(trials) > 1 and best is trials[-1]:
+    best = [trained for trained in depths if trained.depth.test_loss <= limit][-1]
+    if len(depths) > 1 and best is depths[-1]:
         notes.append("The deepest that was tried is advised, so a deeper one may be better still.")
     return Advice(
         device=experiment.device.name,
         task=experiment.data.labels.task,
         layers=best.depth.layers,
-        depths=[trial.depth for trial in trials],
+        depths=[trained.depth for trained in depths],
         needs=_needs(best, len(experiment.data.train), target),
         notes=notes,
     )
 
 
-def _trials(experiment: Experiment, layers: Sequence[int] | None, notes: list[str]) -> Iterator[_Trial]:
+def _trained_depths(
+    experiment: Experiment, layers: Sequence[int] | None, notes: list[str]
+) -> Iterator[_TrainedDepth]:
     job = experiment.job
     if job.model.circuit or job.model.weights is not None:
         if layers:
@@ -129,15 +131,13 @@ def _trials(experiment: Experiment, layers: Sequence[int] | None, notes: list[st
         notes.append("The job's own circuit or weights fix its depth.")
         if obstacle := _obstacle(experiment):
             raise InputError(f"There is no advice: {obstacle}.")
-        yield _tried(experiment, None)
+        yield _trained(experiment, None)
         return
     losses: list[float] = []
     for count in sorted(set(layers or (*DEPTHS, job.model.layers))):
         if not layers and count > job.model.layers and len(losses) - 1 - np.argmin(losses) >= _PATIENCE:
             return
-        deeper = Experiment(
-            job.with_({"model.layers": count}), data=experiment.data, device=experiment.device
-        )
+        deeper = experiment.with_({"model.layers": count})
         try:
             obstacle = _obstacle(deeper)
         except InputError as error:  # such as too few layers to bring each feature to the read-out
@@ -150,9 +150,9 @@ def _trials(experiment: Experiment, layers: Sequence[int] | None, notes: list[st
         if obstacle:
             notes.append(f"Depths from {count} are left out: {obstacle}.")
             return
-        trial = _tried(deeper, count)
-        losses.append(trial.depth.test_loss)
-        yield trial
+        trained = _trained(deeper, count)
+        losses.append(trained.depth.test_loss)
+        yield trained
 
 
 def _obstacle(experiment: Experiment) -> str | None:
@@ -163,19 +163,20 @@ def _obstacle(experiment: Experiment) -> str | None:
     return "training on the twin would take minutes for each depth" if slow else None
 
 
-def _tried(experiment: Experiment, layers: int | None) -> _Trial:
+def _trained(experiment: Experiment, layers: int | None) -> _TrainedDepth:
     """Trainings from several starts on the middle copy, and the same without noise or shots."""
     job, data, schedule = experiment.job, experiment.data, experiment.schedule
     placement = experiment.placement.only([len(experiment.placement.copies) // 2])
-    typical = Experiment(job, data=data, placement=placement)
-    typical.schedule = replace(schedule, evaluations={})
-    starts = [experiment.start]
-    if not job.trains_start and job.model.weights is None:
+    typical = experiment.pinned(placement=placement, schedule=replace(schedule, evaluations={}))
+    starts = [experiment.start.weights]
+    if not experiment.problem.trained:
         starts += [find_start(job.with_(seed=seed), placement, data).weights for seed in _seeds(job)]
     meter = Meter.on_twin(placement, job.seed, "advice", methods=job.execution.mitigation)
     history = typical.trainer.train(meter, np.array(starts))
     influences = [Influence.of(typical, history, member) for member in range(len(starts))]
-    trained, new = (float(np.mean([each.losses(share) for each in influences])) for share in (0.0, 1.0))
+    train_loss, test_loss = (
+        float(np.mean([each.losses(share) for each in influences])) for share in (0.0, 1.0)
+    )
 
     weights = simulate_depolarized(typical, 0.0, np.array(starts)).weights
     rows = influences[0].rows
@@ -187,28 +188,28 @@ def _tried(experiment: Experiment, layers: int | None) -> _Trial:
         weights=experiment.model.weights,
         rate=experiment.placement.rate.total,
         noiseless_loss=np.average(losses, axis=1, weights=rows.weights).mean(),
-        train_loss=trained,
-        test_loss=new,
+        train_loss=train_loss,
+        test_loss=test_loss,
         score=float(np.mean([_score(each, each.outputs(1.0), shots) for each in influences])),
         shots=shots,
         usd=experiment.price.usd,
     )
-    return _Trial(depth, influences)
+    return _TrainedDepth(depth, influences)
 
 
 def _seeds(job: Job) -> list[int]:
     return generator(job.seed, "advice").integers(2**31, size=_STARTS - 1).tolist()
 
 
-def _needs(trial: _Trial, rows: int, target: float | None) -> Needs:
+def _needs(trained: _TrainedDepth, rows: int, target: float | None) -> Needs:
     """Half of the gap flatters the training rows, and half is lost on new ones. Both fall as 1/m."""
 
     @cache
     def moved(more: float) -> list[tuple[Floats, Floats]]:
-        return [each.outputs((1 + 1 / more) / 2) for each in trial.influences]
+        return [each.outputs((1 + 1 / more) / 2) for each in trained.influences]
 
     def score(more: float, shots: int | None) -> float:
-        pairs = zip(trial.influences, moved(more), strict=True)
+        pairs = zip(trained.influences, moved(more), strict=True)
         return float(np.mean([_score(each, outputs, shots) for each, outputs in pairs]))
 
     ceiling = score(np.inf, None)

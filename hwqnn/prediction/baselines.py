@@ -213,8 +213,7 @@ def _without_entanglers(experiment: Experiment) -> Score | None:
         apart = replace(model, circuit=circuit)
     except InputError:  # some feature reaches the read-out only through an entangler
         return None
-    job = experiment.job.with_({"execution.probe": False})
-    stripped = Experiment(job, data=experiment.data, model=apart, device=experiment.device)
+    stripped = experiment.with_({"execution.probe": False}, model=apart, data=experiment.data)
     history = simulate(stripped, purpose="no entanglers")
     balanced = float(history.final("test_balanced_accuracy")[0]) if experiment.data.labels.classes else None
     return Score(float(history.final("test_accuracy")[0]), balanced)

@@ -11,13 +11,12 @@ from hwqnn.job.job import Job, JobSource
 from hwqnn.model.head import NoHead
 from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import Experiment
+from hwqnn.prediction.forecast import simulate
 from hwqnn.records.prediction import Stability
 from hwqnn.theory.bounds import BoundPair, evaluate
 from hwqnn.theory.generalization import certificate
 from hwqnn.theory.premises import Premises
 from hwqnn.training.evaluators import Estimate
-from hwqnn.training.loop import Trainer
-from hwqnn.training.meter import Meter
 from hwqnn.twin.choice import twin_seconds
 from hwqnn.twin.output_rate import for_outputs
 
@@ -42,7 +41,7 @@ def job_premises(experiment: Experiment) -> Premises:
         uploads=model.uploads,
         features=model.mixed_features or len(model.input_parameters) or 1,
         initial_loss=_initial_loss(experiment),
-        circuits_per_row=experiment.trainer.gradient.circuits_per_row,
+        circuits_per_row=experiment.trainer.method.circuits_per_row,
         # A depolarizing device whose noise is scaled behind the prediction's back has another rate.
         depolarizing=not experiment.device.has_chip and mismatch.noise_scale == 1,
         drift=mismatch.drift > 0,
@@ -58,7 +57,7 @@ def job_premises(experiment: Experiment) -> Premises:
         linear_encoding=model.mixed_features > 0,
         weighted_rows=experiment.trainer.objective.row_weights(train) is not None,
         binary_labels=bool(np.isin(train.targets, (0, 1)).all()),
-        fitted_start=job.training.start == "twin" or job.model.weights is not None,
+        fitted_start=experiment.problem.trained,
         fitted_preprocessing=experiment.data.preprocessing.fitted_on_training_rows,
         early_stopping=bool(schedule.checks),
     )
@@ -95,7 +94,7 @@ def observed_bounds(experiment: Experiment, steps: list[Step]) -> dict[str, floa
 
 def _initial_loss(experiment: Experiment) -> float:
     """On the twin where that is cheap, and otherwise the largest possible."""
-    objective, start, train = experiment.trainer.objective, experiment.start, experiment.data.train
+    objective, start, train = experiment.trainer.objective, experiment.start.weights, experiment.data.train
     loss = 1.0
     if experiment.placement.light:
         output = Estimate.exact(experiment.placement.twin().outputs(start, train.rows))
@@ -109,7 +108,8 @@ def _plain_inputs(model: Model) -> bool:
 
 _REPLACEMENTS = 4
 _JUDGED_ROWS = 500
-_STEP_SECONDS, _MOST_SECONDS = 6e-4, 6.0  # a step's overhead, and all the trainings
+_STEP_SECONDS = 6e-4  # a step's overhead in the loop
+_MOST_SECONDS = 6.0  # of all the trainings: it is only one line of a prediction
 
 
 def affordable_stability(experiment: Experiment) -> Stability | None:
@@ -139,9 +139,8 @@ def measure_stability(job: JobSource | Experiment, replacements: int = _REPLACEM
 
 
 def _losses(experiment: Experiment, training: Split, judged: Split) -> Floats:
-    job, schedule = experiment.job, replace(experiment.schedule, shots=None, evaluations={})
-    trainer = Trainer(experiment.model, replace(experiment.data, train=training), schedule, job.seed)
-    meter = Meter.on_twin(experiment.placement, job.seed, methods=job.execution.mitigation, copies=(0,))
-    weights = trainer.train(meter, experiment.start[None]).weights[0]
+    schedule = replace(experiment.schedule.exact(), evaluations={})
+    changed = experiment.pinned(data=replace(experiment.data, train=training), schedule=schedule)
+    weights = simulate(changed, copies=(0,)).weights[0]
     output = Estimate.exact(experiment.placement.twin().outputs(weights, judged.rows))
-    return trainer.objective.row_losses(weights, output, judged.targets)
+    return changed.trainer.objective.row_losses(weights, output, judged.targets)

@@ -1,45 +1,71 @@
 """The most that a run may cost: its price, and room for what can go wrong. The wallet holds it to that."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from hwqnn.backends.cost import billed
-from hwqnn.backends.protocol import Cost
+from hwqnn.arrays import Floats
+from hwqnn.backends.cost import UNBOUNDED_HEADROOM, billed, rounded_up
+from hwqnn.backends.protocol import SESSION_IDLE_SECONDS, Cost
 from hwqnn.execution.wallet import larger
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.prediction.price import most_billed, quote, waits
-from hwqnn.prediction.twin_steps import fallback_schedule
-from hwqnn.training.loop import Trainer
-from hwqnn.training.meter import folds_of
+from hwqnn.prediction.waiting import TURNAROUND_SECONDS
+from hwqnn.training.methods import METHODS
+from hwqnn.training.problem import Problem
 from hwqnn.training.schedule import Schedule
 
 _RETRIES = 0.1  # of the submissions, for those that fail after they are billed
+_THINKING_SECONDS = 10.0  # allowed to this machine between a result and the next submission
 
 
 def cost_at_most(experiment: Experiment) -> Cost:
     """Room for a fallback or for dropped copies, whichever is dearer. With both, the fallback is shorter."""
-    job, placement, schedule = experiment.job, experiment.placement, experiment.schedule
-    work = experiment.price
+    placement, schedule, work = experiment.placement, experiment.schedule, experiment.price
     if schedule.shots is None:
         return work
-    folds = folds_of(job.execution.mitigation)
-    queued = waits(schedule, folds)
-    if schedule.gradient == "twin" and schedule.steps:
-        fallback = fallback_schedule(
-            job, placement, experiment.data, schedule, schedule.steps, experiment.start, lambda _: True
-        )
-        if fallback:
-            work += _price(experiment, placement, replace(fallback, evaluations={}))
-            queued += waits(fallback, folds)
+    waits = experiment.pricing.waits(experiment.rounds)
+    if fallback := fallback_schedule(experiment, placement, schedule.steps, experiment.start.weights):
+        work += _quote(experiment.problem, replace(fallback, evaluations={}))[0]
+        waits += _quote(experiment.problem, fallback)[1]
     if schedule.probes:
         copies = len(placement.copies)
         kept = math.ceil(copies / 2)  # a probe keeps the median copy, and those that are better
-        work = larger(work, _price(experiment, placement.only(range(kept)), thinned(schedule, copies, kept)))
+        fewer = experiment.problem.on(placement.only(range(kept)))
+        work = larger(work, _quote(fewer, thinned(schedule, copies, kept))[0])
     # A probe that finds no signal is taken again.
-    work += larger(_retries(experiment, work), experiment.price_parts.get("probe", Cost()))
-    return most_billed(experiment.device, job.cloud, work, queued)
+    work += larger(
+        _retries(experiment, work), experiment.pricing.parts(experiment.rounds).get("probe", Cost())
+    )
+    return _most_billed(experiment, work, waits)
+
+
+def fallback_schedule(
+    experiment: Experiment,
+    placement: Placement,
+    done: int,
+    weights: Floats,
+    affords: Callable[[Cost], bool] = lambda _: True,
+) -> Schedule | None:
+    """What takes over after `done` steps, for as many of its usual steps as the run `affords`."""
+    replaced, method = experiment.schedule, experiment.trainer.method.fallback
+    if method is None or not replaced.steps:
+        return None
+    problem = replace(experiment.problem.on(placement), probe_rows=0).decided(steps="auto")
+    start = experiment.start._replace(weights=weights, ridge=replaced.ridges[0])
+    usual = method.schedule_for(problem, lambda: start).with_ridge(start.ridge)
+    for steps in range(usual.steps, 0, -1):
+        schedule = replace(
+            usual,
+            skipped=done,
+            steps=done + steps,
+            learning_rates=(0.0,) * done + usual.learning_rates[-steps:],
+            evaluations={done + steps: replaced.evaluations[replaced.steps]},
+            checks={},
+        )
+        if affords(_most_billed(experiment, *_quote(problem, schedule))):
+            return schedule
+    return None
 
 
 def thinned(schedule: Schedule, copies: int, kept: int) -> Schedule:
@@ -60,15 +86,32 @@ def rest_at_most(experiment: Experiment, placement: Placement, schedule: Schedul
         checks=since(done, schedule.checks),
         probes=since(max(done, 1), schedule.probes),
     )
-    queued = waits(rest, folds_of(experiment.job.execution.mitigation))
-    return most_billed(experiment.device, experiment.job.cloud, _price(experiment, placement, rest), queued)
+    return _most_billed(experiment, *_quote(experiment.problem.on(placement), rest))
 
 
-def _price(experiment: Experiment, placement: Placement, schedule: Schedule) -> Cost:
-    job = experiment.job
-    trainer = Trainer(experiment.model, experiment.data, schedule, job.seed)
-    probe_rows = experiment.probe.rows if experiment.probe else 0
-    return sum(quote(placement, trainer, folds_of(job.execution.mitigation), probe_rows).values(), Cost())
+def _quote(problem: Problem, schedule: Schedule) -> tuple[Cost, int]:
+    """The price, and how often it waits for results."""
+    rounds = METHODS[schedule.gradient].rounds_for(problem, schedule)
+    return problem.pricing.total(rounds), problem.pricing.waits(rounds)
+
+
+def _most_billed(experiment: Experiment, price: Cost, waits: int) -> Cost:
+    """What work at `price` may be billed where time is uncertain."""
+    profile = experiment.device.profile
+    if not experiment.device.is_cloud or not price.submissions:
+        return price
+    seconds = price.qpu_seconds
+    if profile.timing.unbounded:
+        seconds *= UNBOUNDED_HEADROOM
+    if profile.limits.time_limit:  # a short job may run into one more whole second
+        seconds += max(profile.timing.margin * seconds, price.submissions) + 1
+        if experiment.job.cloud.mode == "session":  # which is billed by the clock
+            rate = profile.limits.submissions_per_minute
+            throttled = 60 * price.submissions / rate if rate else 0.0
+            seconds += max(waits * (TURNAROUND_SECONDS + _THINKING_SECONDS), throttled)
+            seconds += SESSION_IDLE_SECONDS  # after a crash, or during one long fit
+        seconds = rounded_up(seconds)
+    return billed(replace(price, qpu_seconds=seconds), profile.prices)
 
 
 def _retries(experiment: Experiment, work: Cost) -> Cost:

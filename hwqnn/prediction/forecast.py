@@ -20,10 +20,9 @@ from hwqnn.devices.noise import Noise
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.prediction import CURVES, Band, Forecast
-from hwqnn.training.evaluators import Evaluator, Misturned, Reading, Request, TwinEvaluator
+from hwqnn.training.evaluators import Evaluator, Misturned, Reading, Request
 from hwqnn.training.history import History
-from hwqnn.training.loop import Trainer
-from hwqnn.training.meter import Meter, Mitigation, folds_of
+from hwqnn.training.meter import Meter, Mitigation
 from hwqnn.twin.choice import too_wide
 from hwqnn.twin.fit import Fit
 from hwqnn.twin.output_rate import for_outputs
@@ -35,10 +34,11 @@ log = logging.getLogger("hwqnn")
 PESSIMISTIC_SCALE = 2.0
 # With n members, the k-th lowest and highest hold a new run with probability 1 − 2k/(n + 1).
 _SIZES = (59, 39, 19)
-_FEWEST = 5
-_USUAL_SECONDS, _MOST_SECONDS = 10, 15 * 60
-_AMPLE_COVERAGE = 0.6
-_ANGLES_AT_ONCE = 2_000_000
+_FEWEST = 5  # their range holds two runs in three
+_USUAL_SECONDS = 10  # about what the rest of a prediction takes
+_MOST_SECONDS = 15 * 60  # longer than a wait in a queue, so that the forecast would no longer save time
+_AMPLE_COVERAGE = 0.6  # one run's points leave the band together, so a share under 90% is usual
+_ANGLES_AT_ONCE = 2_000_000  # bounds the memory of one training's members
 _USUAL_REACH = 0.3  # the RMS distance of an output from 1/2
 
 
@@ -91,7 +91,7 @@ def simulate(
         meter = _meter(experiment, placement, own, f"{purpose} {start}", copies)
         if own:
             meter = _with_unmodelled(meter, experiment, placement, fit, count, f"{purpose} {start}")
-        parts.append(experiment.trainer.train(meter, np.tile(experiment.start, (count, 1))))
+        parts.append(experiment.trainer.train(meter, np.tile(experiment.start.weights, (count, 1))))
     return History.joined(parts)
 
 
@@ -142,15 +142,9 @@ def _with_unmodelled(
 
 def simulate_depolarized(experiment: Experiment, rate: float, starts: Floats | None = None) -> History:
     """Under global depolarizing noise alone, with no shots and no mitigation. `starts` replace the job's."""
-    placement = experiment.placement
-    twin = Twin(placement.best, rate=rate)
-    meter = Meter(
-        TwinEvaluator(lambda *_: twin, 0), (0,), Mitigation.of((), placement.copies, placement.rates)
-    )
-    trainer = Trainer(
-        experiment.model, experiment.data, replace(experiment.schedule, shots=None), experiment.job.seed
-    )
-    return trainer.train(meter, experiment.start[None] if starts is None else starts)
+    trainer = experiment.pinned(schedule=experiment.schedule.exact()).trainer
+    meter = Meter.unmitigated(Twin(experiment.placement.best, rate=rate))
+    return trainer.train(meter, experiment.start.weights[None] if starts is None else starts)
 
 
 def ensemble_size(experiment: Experiment) -> tuple[int, str | None]:
@@ -162,7 +156,7 @@ def ensemble_size(experiment: Experiment) -> tuple[int, str | None]:
         return 0, f"There is no forecast: {too_wide(placement.best)}. The rate and the price do not need one."
     if experiment.schedule.shots is None and experiment.device.noise.belief is None:
         return 1, None
-    each = experiment.trainer.seconds_on(placement.twin(), len(folds_of(experiment.job.execution.mitigation)))
+    each = experiment.trainer.seconds_on(placement.twin(), len(experiment.pricing.folds))
     if asked == "auto" and _FEWEST * each > _MOST_SECONDS:
         return 0, "There is no forecast, which would take over 15 minutes. Set forecast.members to make one."
     members = _automatic_size(each) if asked == "auto" else asked

@@ -29,13 +29,18 @@ from hwqnn.twin.choice import twin_seconds
 from hwqnn.twin.twin import Twin
 
 # These three were measured by retraining, on other jobs and seeds than the benchmark's.
-_BEND = 0.6  # of a diagonal that stands for the circuit's curvature, since the terms off it cancel some
+_DIAGONAL_SHARE = (
+    0.6  # of a diagonal that stands for the circuit's curvature, since the terms off it cancel some
+)
 _VALLEYS = 1.25  # without the linear encoding's ridge, rows also choose among minima, which no one step sees
 _NEWTON_REACH = 3.0  # Gauss–Newton has momentum, and spends little of its radius on the steep directions
-_NUDGE, _MOST_SECONDS = 1e-4, 1.0  # of the differences that give the circuit's whole curvature
+_NUDGE = 1e-4  # of the differences that give the circuit's whole curvature
+_MOST_SECONDS = 1.0  # for those differences; past it, the diagonal stands in
 _FLOOR = 1e-3  # of a row's RMS gradient: keeps a direction that nothing holds finite
-_FEWEST_ROWS, _MOST_ROWS = 64, 1000
-_MOST_NUMBERS, _MOST_WORK = 1e7, 1e10
+_FEWEST_ROWS = 64  # their mean is good to about a quarter
+_MOST_ROWS = 1000  # the estimate's own bias is then the larger error
+_MOST_NUMBERS = 1e7  # in one matrix, which is 80 MB
+_MOST_WORK = 1e10  # multiplications, which is about a second
 
 
 class Gap(NamedTuple):
@@ -75,15 +80,15 @@ class Influence:
         shares = objective.row_weights(sample)
         rows = Split(model.inputs(sample.rows), sample.targets, shares)
         weights = history.weights[member]
-        gradients, roots, bends = _derivatives(objective, twin, weights, rows)
+        gradients, roots, curvatures = _derivatives(objective, twin, weights, rows)
         floor = _FLOOR * np.sqrt(np.mean(gradients**2)) + 1e-12
         held = objective.penalties[0] + 1 / mobility(experiment, history) + floor
         gradients = _centred(gradients, _strata(experiment, sample)) / len(train)
         if model.mixed_features or twin_seconds(twin, 3 * model.weights * len(rows)) > _MOST_SECONDS:
-            moves = newton_moves(gradients, roots, held + _BEND * np.abs(bends))
+            moves = newton_moves(gradients, roots, held + _DIAGONAL_SHARE * np.abs(curvatures))
         else:
-            bends, axes = _principal_bends(objective, twin, weights, rows)
-            moves = newton_moves(gradients @ axes, roots @ axes, held + bends.clip(0)) @ axes.T
+            curvatures, axes = _principal_curvatures(objective, twin, weights, rows)
+            moves = newton_moves(gradients @ axes, roots @ axes, held + curvatures.clip(0)) @ axes.T
         return cls(objective, twin, weights, rows, moves if model.mixed_features else _VALLEYS * moves)
 
     def outputs(self, share: float) -> tuple[Floats, Floats]:
@@ -195,11 +200,13 @@ def _derivatives(
     jacobian, curvature = objective.linearized(weights, inputs, outputs, slopes)
     roots = angle_map.expanded(jacobian.by_circuit, inputs, jacobian.by_head)
     roots *= np.sqrt(curvature * shares / len(rows))[..., None]
-    bends = (shares * jacobian.terms**2).T @ (by_output @ seconds)[:, 0] / len(rows)
-    return gradients, roots, np.append(bends, np.zeros(objective.model.head.weights))
+    curvatures = (shares * jacobian.terms**2).T @ (by_output @ seconds)[:, 0] / len(rows)
+    return gradients, roots, np.append(curvatures, np.zeros(objective.model.head.weights))
 
 
-def _principal_bends(objective: Objective, twin: Twin, weights: Floats, rows: Split) -> tuple[Floats, Floats]:
+def _principal_curvatures(
+    objective: Objective, twin: Twin, weights: Floats, rows: Split
+) -> tuple[Floats, Floats]:
     """The eigenvalues and vectors of the mean of ∂ℓ/∂y·∂²y/∂θ∂θ. The head's weights keep their own axes."""
     angle_map, count = objective.model.angle_map, len(objective.model.weight_parameters)
     outputs = Estimate.exact(twin.at(angle_map(weights, rows.rows)))

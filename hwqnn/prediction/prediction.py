@@ -17,7 +17,6 @@ from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import ensemble_size, forecast, simulate
 from hwqnn.prediction.gap import expected_gap
 from hwqnn.prediction.noise_costs import noise_costs
-from hwqnn.prediction.price import waits
 from hwqnn.prediction.waiting import wall_clock
 from hwqnn.records.prediction import (
     Assumption,
@@ -30,7 +29,6 @@ from hwqnn.records.prediction import (
 )
 from hwqnn.report.progress import progress
 from hwqnn.report.summary import prediction_summary
-from hwqnn.training.meter import folds_of
 from hwqnn.twin.output_rate import for_outputs
 from hwqnn.twin.rate import decay, error_sources
 
@@ -48,12 +46,12 @@ class Prediction(Summarized, PredictionRecord):
     @classmethod
     def of(cls, experiment: Experiment) -> "Prediction":
         """Work out the prediction for an experiment. `hwqnn.predict` does this for a job."""
-        placement, schedule = experiment.placement, experiment.schedule
+        placement = experiment.placement
         members, forecast_note = ensemble_size(experiment)
         expected = forecast(experiment, members) if members else None
         cost = experiment.price
         rate, assumption = _rates(experiment)
-        queued = waits(schedule, folds_of(experiment.job.execution.mitigation))
+        queued = experiment.pricing.waits(experiment.rounds)
         seconds, time_note = wall_clock(experiment.device, experiment.job.cloud, cost, queued)
         return cls(
             device=experiment.device.name,
@@ -73,7 +71,7 @@ class Prediction(Summarized, PredictionRecord):
             baselines=baselines(experiment) if len(experiment.data.test) else None,
             cost=cost,
             cost_at_most=cost_at_most(experiment),
-            cost_parts=experiment.price_parts,
+            cost_parts=experiment.pricing.parts(experiment.rounds),
             wall_clock_seconds=seconds,
             settings=_sizes(experiment),
             notes=[note for note in (forecast_note, time_note, *_notes(experiment, expected)) if note],

@@ -11,7 +11,6 @@ a state vector and the rate.
 
 import logging
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,40 +18,63 @@ from hwqnn.arrays import Floats, generator
 from hwqnn.data.dataset import Dataset, Split
 from hwqnn.errors import InputError
 from hwqnn.job.job import Job
+from hwqnn.model.model import Model
 from hwqnn.placement.placement import Placement
-from hwqnn.prediction.automatic import base_schedule, optimizer_of
 from hwqnn.prediction.given import start_weights
-from hwqnn.training.evaluators import Estimate, TwinEvaluator
+from hwqnn.training.automatic import base_schedule, optimizer_of
+from hwqnn.training.evaluators import Estimate
 from hwqnn.training.loop import Trainer
-from hwqnn.training.meter import Meter, Mitigation, folds_of
+from hwqnn.training.meter import Meter, folds_of
+from hwqnn.training.methods import trainer_for
+from hwqnn.training.pricing import Pricing
+from hwqnn.training.problem import Problem, Start
 from hwqnn.training.schedule import Schedule
 from hwqnn.training.spec import TrainingSpec
 from hwqnn.twin.choice import quick_twin, twin_seconds
 
 log = logging.getLogger("hwqnn")
 
-_PRETRAINING = {"steps": 150, "batch": 32}
+_OBJECTIVE = {"l2", "ridge", "loss", "class_weight"}
+PRETRAINING_STEPS = 150  # of Adam, after which the starts' order no longer changes
+_PRETRAINING_BATCH = 32
 # A dozen steps stay in the basin where they start. With one output, basins near 0 were more often good.
 _NEWTON_RANGE = 1.0
-_QUIET_SECONDS, _LONGEST_SECONDS = 20, 30 * 60
+_MOST_QUBITS_OFF_PLATEAU = 6  # wider, uniform angles start on a barren plateau, and those near 0 do not
+_QUIET_SECONDS = 20  # a user who waits longer should be told why
+LONGEST_SECONDS = 30 * 60
 
 # The linear encoding's starts take these ridges in turn, with W widened by these factors. A wide W finds
 # fine detail, and a narrow one under a strong ridge stays near a linear model.
-_RIDGES = (1.0, 3.0, 10.0, 30.0)
+RIDGES = (1.0, 3.0, 10.0, 30.0)
 _WIDTHS = (5.0, 3.3, 1.7, 0.3, 1.0, 1.0, 0.7, 1.0)
-SEARCH_STEPS, REFIT_STEPS, BATCH = 600, 200, 64
-_SEARCH_RATE, _REFIT_RATE = 0.1, 0.04
+# `benchmarks.estimators` scores the next five on data that had no say in them.
+SEARCH_STEPS = 600
+REFIT_STEPS = 200
+BATCH = 64
+_SEARCH_RATE = 0.1
+_REFIT_RATE = 0.04
 _HELD_OUT = 4  # one row in so many
-_MOST_JUDGED = 2000
+_MOST_JUDGED = 2000  # more rows change no choice among eight starts
 
 
-class Start(NamedTuple):
-    weights: Floats
-    ridge: float | None = None  # the linear encoding's penalty, where the twin chose it
+def start_settings(job: Job, model: Model) -> object:
+    """All of a job that decides its start, beside its placement and its rows."""
+    training = job.training.model_dump(include={"start", "starts", "initial_range", *_OBJECTIVE})
+    optimizer = optimizer_of(job.training, model) if job.training.start == "random" else None
+    return job.seed, job.model, job.execution.mitigation, training, optimizer
 
 
 def find_start(job: Job, placement: Placement, data: Dataset) -> Start:
     """Where training on the device begins. Test rows have no say."""
+    start = _found(job, placement, data)
+    model = placement.best.model
+    if not model.angle_map.circuit.is_affine:  # refuse rows outside a domain before any shot
+        for split in (data.train, data.validation, data.test):
+            model.angles(start.weights, split.rows)
+    return start
+
+
+def _found(job: Job, placement: Placement, data: Dataset) -> Start:
     training, model = job.training, placement.best.model
     if job.model.weights is not None:
         return Start(start_weights(job.model, model))
@@ -72,11 +94,11 @@ def find_start(job: Job, placement: Placement, data: Dataset) -> Start:
 
 def _best_trained(job: Job, placement: Placement, data: Dataset, weights: Floats) -> Start:
     """The lowest loss on the validation rows, or else on the training rows."""
-    schedule = _exact_schedule(job, placement, data, **_PRETRAINING)
+    schedule = _exact_schedule(job, placement, data, PRETRAINING_STEPS, _PRETRAINING_BATCH)
     judged = "validation_loss" if len(data.validation) else "train_loss"
     if judged == "validation_loss":
         schedule = replace(schedule, checks={schedule.steps: 0})
-    trainer = Trainer(placement.best.model, data, schedule, job.seed)
+    trainer = trainer_for(placement.best.model, data, schedule, job.seed)
     _check_time(len(weights) * trainer.seconds_on(placement.twin(), len(folds_of(job.execution.mitigation))))
     history = trainer.train(_twin_meter(job, placement), weights)
     return Start(history.weights[history.final(judged).argmin()])
@@ -85,10 +107,10 @@ def _best_trained(job: Job, placement: Placement, data: Dataset, weights: Floats
 def _searched(job: Job, placement: Placement, data: Dataset, weights: Floats) -> Start:
     """Each start has a ridge of its own. Held-out rows choose one, which then trains on every row."""
     model = placement.best.model
-    ridges = np.resize(_RIDGES if job.training.ridge == "auto" else job.training.ridge, len(weights))
+    ridges = np.resize(RIDGES if job.training.ridge == "auto" else job.training.ridge, len(weights))
     weights[:, model.mixing_weights] *= np.resize(_WIDTHS, len(weights))[:, None]
     if len(weights) == 1 and job.training.ridge == "auto":  # nothing to choose among, so no extreme
-        ridges[0] = _RIDGES[1]
+        ridges[0] = RIDGES[1]
         weights[:, model.mixing_weights] /= _WIDTHS[0]
 
     def trainer(train: Split, steps: int, peak: float, ridges: Floats) -> Trainer:
@@ -101,18 +123,16 @@ def _searched(job: Job, placement: Placement, data: Dataset, weights: Floats) ->
             ridges=tuple(ridges.tolist()),
             evaluations={},
         )
-        return Trainer(model, replace(data, train=train), schedule, job.seed)
+        return trainer_for(model, replace(data, train=train), schedule, job.seed)
 
     train, judged = _held_out(data, job.seed)
     search = trainer(train, SEARCH_STEPS, _SEARCH_RATE, ridges)
     twin = quick_twin(placement.twin(), placement.rates[0].total)
     # The work of the linear map is shared among a row's passes.
-    passes = search.gradient.twin_passes
+    passes = search.method.twin_passes
     seconds = twin_seconds(twin, len(weights) * SEARCH_STEPS * BATCH * passes, model.weights / passes)
     _check_time(seconds + twin_seconds(placement.twin(), REFIT_STEPS * BATCH * passes))
-    unmitigated = Mitigation.of((), placement.copies, placement.rates)
-    meter = Meter(TwinEvaluator(lambda *_: twin, job.seed), (0,), unmitigated)
-    weights = search.train(meter, weights).weights
+    weights = search.train(Meter.unmitigated(twin), weights).weights
 
     output = Estimate.exact(twin.outputs(weights, judged.rows))
     losses = search.objective.row_losses(weights, output, judged.targets)
@@ -154,11 +174,11 @@ def _plainest(losses: Floats, ridges: Floats) -> int:
 
 def _exact_schedule(job: Job, placement: Placement, data: Dataset, steps: int, batch: int) -> Schedule:
     """Adam without shots, on the job's own objective."""
-    objective = job.training.model_dump(include={"l2", "ridge", "loss", "class_weight"})
+    objective = job.training.model_dump(include=_OBJECTIVE)
     training = TrainingSpec(
         steps=steps, batch=batch, shots="exact", optimizer="adam", evaluations=1, patience=None, **objective
     )
-    return base_schedule(training, placement, data)
+    return base_schedule(Problem(training, Pricing(placement, (1,)), data, job.seed), "parameter-shift")
 
 
 def _twin_meter(job: Job, placement: Placement) -> Meter:
@@ -166,12 +186,11 @@ def _twin_meter(job: Job, placement: Placement) -> Meter:
 
 
 def _initial_range(training: TrainingSpec, placement: Placement) -> tuple[float, float]:
-    """From uniform angles a wide model starts on a barren plateau; near 0 it does not."""
     if training.initial_range != "auto":
         return training.initial_range
     model = placement.best.model
     turns = max(1, len(model.weight_parameters))
-    half = np.pi if len(placement.best.qubits) <= 6 else 2 / np.sqrt(turns)
+    half = np.pi if len(placement.best.qubits) <= _MOST_QUBITS_OFF_PLATEAU else 2 / np.sqrt(turns)
     if training.start == "random" and optimizer_of(training, model) == "gauss-newton" and model.readouts == 1:
         half = min(half, _NEWTON_RANGE)
     return -half, half
@@ -179,7 +198,7 @@ def _initial_range(training: TrainingSpec, placement: Placement) -> tuple[float,
 
 def _check_time(seconds: float) -> None:
     ways_out = "Lower training.starts, model.qubits or model.layers, or set training.start to random."
-    if seconds > _LONGEST_SECONDS:
+    if seconds > LONGEST_SECONDS:
         raise InputError(f"Training on the twin first would take roughly {seconds / 60:,.0f} min. {ways_out}")
     if seconds > _QUIET_SECONDS:
         log.warning("Training on the twin first will take roughly %.0f s. %s", seconds, ways_out)

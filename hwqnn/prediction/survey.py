@@ -32,13 +32,11 @@ from hwqnn.backends.calibrations import expand_folders, load_chip
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.native import dead_parts
 from hwqnn.compiler.wiring import Wiring
-from hwqnn.data.dataset import Dataset
 from hwqnn.devices.catalog import offline_names
 from hwqnn.devices.device import Device
 from hwqnn.errors import InputError
 from hwqnn.job.file import parse_overrides
 from hwqnn.job.job import Job
-from hwqnn.model.model import Model
 from hwqnn.placement.layout import compile_model
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.survey import Dated, DeviceSurvey, Layout, Offer, Survey
@@ -101,14 +99,14 @@ def survey(devices: Sequence[Device], job: Job, job_name: str, *, price: bool = 
         histories[name].append(device)
     if len(histories) > 1:
         job = _for_any_device(job)
-    experiment = Experiment(job)
-    trial = _Trial(job, experiment.data, experiment.model)
+    surveyor = _Surveyor(Experiment(job))
     surveys = [
-        trial.of_device(name, history, price or len(histories) > 1) for name, history in histories.items()
+        surveyor.of_device(name, history, price or len(histories) > 1) for name, history in histories.items()
     ]
     surveys.sort(key=lambda found: (found.offer is None, found.latest.best.rate if found.latest.best else 1))
     layers = None if job.model.circuit else job.model.layers
-    return Survey(job_name, trial.model.qubits, layers, trial.model.weights, tuple(surveys))
+    model = surveyor.experiment.model
+    return Survey(job_name, model.qubits, layers, model.weights, tuple(surveys))
 
 
 def _for_any_device(job: Job) -> Job:
@@ -118,18 +116,16 @@ def _for_any_device(job: Job) -> Job:
 
 
 @dataclass(frozen=True)
-class _Trial:
-    job: Job
-    data: Dataset
-    model: Model
+class _Surveyor:
+    experiment: Experiment
 
     def of_device(self, name: str, devices: list[Device], price: bool) -> DeviceSurvey:
-        execution = self.job.execution
+        execution = self.experiment.job.execution
         history = []
         earliest = None
         for device in devices:
             try:
-                compiled = compile_model(self.model, device, execution.qubits, execution.exclude)
+                compiled = compile_model(self.experiment.model, device, execution.qubits, execution.exclude)
             except InputError as error:
                 history.append(Dated(device.name, device.calibration, None, str(error), noise=device.noise))
                 continue
@@ -151,7 +147,10 @@ class _Trial:
 
     def rate(self, compiled: CompiledModel, samples: int = SAMPLES) -> float:
         return estimate_rate(
-            compiled, self.data.train.rows, self.job.forecast.rate_method, samples=samples
+            compiled,
+            self.experiment.data.train.rows,
+            self.experiment.job.forecast.rate_method,
+            samples=samples,
         ).total
 
     def kept_rate(self, compiled: CompiledModel, device: Device) -> float | None:
@@ -162,20 +161,20 @@ class _Trial:
 
     def rate_by_layers(self, device: Device, best: Layout) -> dict[int, float]:
         """On the best layout's qubits."""
-        spec = self.job.model
+        spec = self.experiment.job.model
         if spec.circuit:
             return {}
         rates = {spec.layers: best.rate}
         others = device.calibration.qubit.keys() - set(best.qubits)
         # Pinning skips the search. It needs the model's qubits in order, which swaps would have changed.
-        in_order = len(best.qubits) == self.model.qubits and Wiring.of(self.model).fits(
+        in_order = len(best.qubits) == self.experiment.model.qubits and Wiring.of(self.experiment.model).fits(
             device.calibration, best.qubits
         )
-        pinned = self.job.execution.qubits or (best.qubits if in_order else None)
+        pinned = self.experiment.job.execution.qubits or (best.qubits if in_order else None)
         for layers in {*_LAYERS, 2 * spec.layers} - {spec.layers}:
             with suppress(InputError):  # with too few layers, a feature may not reach the read-out
                 model = spec.model_copy(update={"layers": layers}).build(
-                    self.data.features, self.data.readouts
+                    self.experiment.data.features, self.experiment.data.readouts
                 )
                 rates[layers] = self.rate(
                     compile_model(model, device, pinned, () if pinned else others), _CURVE_SAMPLES
@@ -183,7 +182,7 @@ class _Trial:
         return dict(sorted(rates.items()))
 
     def offer(self, device: Device) -> Offer:
-        experiment = Experiment(self.job, data=self.data, device=device, model=self.model)
+        experiment = self.experiment.with_(device=device)
         prices = experiment.device.profile.prices
         priced = bool(prices.usd_per_second or prices.usd_per_shot or prices.usd_per_submission)
         return Offer(

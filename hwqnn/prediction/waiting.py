@@ -27,6 +27,11 @@ from hwqnn.errors import HwqnnError
 TURNAROUND_SECONDS = 10.0
 
 
+def round_wait(cloud: CloudSpec) -> float:
+    """How long a round waits for its results, as far as is known without asking a device."""
+    return TURNAROUND_SECONDS + (0 if cloud.mode == "session" else cloud.queue_seconds)
+
+
 def wall_clock(device: Device, cloud: CloudSpec, cost: Cost, waits: int) -> tuple[float, str]:
     """Forecast the time from now to the end of a run.
 

@@ -111,7 +111,7 @@ class Sizes(Record):
     repeats: int
     learning_rate: float | None  # at its highest
     copies: int
-    optimizer: str | None = None  # format version 1 did not say
+    optimizer: str | None = None  # None where it was not recorded
     gradient: str | None = None
 
 

@@ -41,7 +41,7 @@ class _End(Record):
 
 
 class Provenance(Record):
-    """Format version 1 recorded only when its submissions were sent."""
+    """When a run took place, and with which software, as far as its journal says."""
 
     started: AwareDatetime | None = None
     finished: AwareDatetime | None = None

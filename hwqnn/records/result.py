@@ -142,7 +142,7 @@ class RunRecord(PredictionRecord):
     probe_forecast: Forecast | None
     events: list[str]  # recalibrations, retries and the like
     submissions: list[str] = []  # noqa: RUF012 (the vendor's ids, oldest first; none offline)
-    provenance: Provenance | None = None  # None in a file of format version 1
+    provenance: Provenance | None = None  # None where it was not recorded
     report: str | None = None
 
     @property

@@ -32,7 +32,7 @@ class StoredJob(Record):
     version: int = VERSIONS["job"]
     job: dict[str, Any]
     identity: dict[str, Any] | None
-    fingerprint: str | None = None  # what format version 1 had in place of an identity
+    fingerprint: str | None = None  # what an earlier release had in place of an identity
     wallet_depth: Annotated[int, Field(ge=0, le=2)]  # how many folders up the budget's own folder is
     before_time_splits: bool = False  # whether it began under a release that split dated rows at random
 

@@ -8,7 +8,7 @@ import numpy as np
 from hwqnn.records.record import Interval
 from hwqnn.records.result import GradientCheck, MitigationEffect
 from hwqnn.theory.gradient import gradient_mean, gradient_variance, noisy_output
-from hwqnn.training.gradients import Exchange
+from hwqnn.training.meter import Exchange
 from hwqnn.twin.output_rate import for_outputs
 from hwqnn.twin.rate import Rate
 from hwqnn.twin.twin import Twin
@@ -22,7 +22,7 @@ def audit_step(ideal: Twin, rates: Sequence[Rate], exchange: Exchange) -> Sums:
     Du's Theorem 5 is about the square loss's gradient. Under any other objective, what is checked is the
     device's part in it: the differences y₊ − y₋, which should shrink by 1 − p̃.
     """
-    request, mitigated, raw, targets = exchange
+    _, request, mitigated, raw, targets = exchange
     outputs, plus, minus = ideal.shifted(request.angles[0])
     sums = {"outputs": outputs.size}
     for name, output in (("raw", raw.output), ("mitigated", mitigated.output)):

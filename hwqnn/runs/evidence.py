@@ -19,10 +19,9 @@ from hwqnn.report.origin import data_name, held_out_name
 from hwqnn.runs.export import on_physical_qubits
 from hwqnn.runs.training import DeviceTraining
 from hwqnn.text_tables import csv_text
-from hwqnn.training.evaluators import table_rows
 
 _HEADS = {NoHead: "none", LinearHead: "linear", LabelStates: "label-states"}
-_PURPOSES = {"check": "validation", "outputs": "step"}
+_PURPOSES = {"check": "validation", "outputs": "step", "training": "step"}
 
 
 def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
@@ -172,17 +171,13 @@ def _count_lines(
 
 
 def _purposes(experiment: Experiment, key: str, work: Work) -> list[str]:
-    """Of each row. A round holds validation, evaluation, step and probe rows, in that order."""
+    """Of each row."""
     kind, step, *fold = key.split("-")
     if kind != "round":
         return [_PURPOSES.get(kind, kind)] * len(work.angles)
-    trainer = experiment.trainer
-    _, repeats = experiment.schedule.sharing(int(step))
-    tasks = {"validation": len(trainer.checked), "evaluation": sum(map(len, trainer.evaluated.values()))}
-    purposes = []
-    for purpose, count in tasks.items():
-        if purpose in repeats:
-            rows = table_rows(count, len(work.copies), repeats[purpose]) * experiment.model.settings
-            purposes += [purpose] * rows
-    probes = repeats.get("probe", 0) * experiment.probe.rows if experiment.probe and not fold else 0
-    return purposes + ["step"] * (len(work.angles) - len(purposes) - probes) + ["probe"] * probes
+    parts = experiment.trainer.rounds(len(work.copies)).together(int(step)).parts
+    # A probe is left out of a folded round, and a step may have had a smaller batch than was planned.
+    rows = {purpose: part.rows for purpose, part in parts.items() if purpose != "probe" or not fold}
+    if "training" in rows:
+        rows["training"] += len(work.angles) - sum(rows.values())
+    return [_PURPOSES.get(purpose, purpose) for purpose, count in rows.items() for _ in range(count)]

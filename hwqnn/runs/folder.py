@@ -17,14 +17,15 @@ from hwqnn.model import storage as model_storage
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.folder import RunFolder
 from hwqnn.records.saved import StoredDevice, StoredPlacement, StoredSetup
-from hwqnn.storage import CALIBRATION, DATA, JOB, SETUP, damaged
+from hwqnn.storage import CALIBRATION, DATA, SETUP, damaged
 from hwqnn.training.probe import ProbeDesign
+from hwqnn.training.problem import Start
 
 
 def save_experiment(folder: RunFolder, experiment: Experiment) -> None:
     data = experiment.data
     probe = experiment.probe
-    arrays: dict[str, Any] = {"weights": experiment.start}
+    arrays: dict[str, Any] = {"weights": experiment.start.weights}
     for name, split in (("train", data.train), ("validation", data.validation), ("test", data.test)):
         arrays |= {f"{name}_rows": split.rows, f"{name}_targets": split.targets}
         if split.weights is not None:
@@ -75,14 +76,14 @@ def load_experiment(folder: RunFolder) -> Experiment:
         source_rows=numbers,
         time_order=stored.time_order,
     )
-    experiment = Experiment(folder.job(), data=data, placement=placement)
-    experiment.schedule = stored.schedule
-    experiment.start = arrays.get("weights", model.weights)
-    experiment.probe = None
+    probe = None
     if stored.probe_method:
         angles = arrays.get("probe_angles", model.angle_map.slots)
-        experiment.probe = ProbeDesign(angles.reshape(-1, angles.shape[-1]), stored.probe_method)
-    return experiment
+        probe = ProbeDesign(angles.reshape(-1, angles.shape[-1]), stored.probe_method)
+    start = Start(arrays.get("weights", model.weights))
+    return Experiment(
+        folder.job(), data=data, placement=placement, start=start, probe=probe, schedule=stored.schedule
+    )
 
 
 def stored_device(folder: RunFolder) -> Device:
@@ -93,12 +94,6 @@ def stored_device(folder: RunFolder) -> Device:
         return device
     job = folder.job()
     return linked(device, job.device, job.cloud)
-
-
-def earlier_runs(parent: Path, prefix: str) -> list[RunFolder]:
-    """The runs of format version 1 among the subfolders of `parent`, whose names today's jobs cannot find."""
-    folders = [RunFolder(path.parent) for path in sorted(parent.glob(f"*/{JOB}"))]
-    return [run for run in folders if run.path.name.startswith(prefix) and run.stored_job().identity is None]
 
 
 class _Arrays:
@@ -116,7 +111,7 @@ class _Arrays:
         return Split(rows, self.get(f"{name}_targets", readouts), weights)
 
     def source_rows(self) -> dict[str, Ints] | None:
-        """Format version 1 did not record them."""
+        """None where the run did not record them."""
         if "train_source" not in self._arrays:
             return None
         return {

@@ -33,8 +33,6 @@ class Knowledge:
         self._fits: dict[tuple[str, ...], Fit] = {}
         if noted := journal.notes("corrections"):
             self.corrections = self._checked_corrections(noted[-1].get("angles"))
-        elif np.any(kept := (journal.last_state() or {}).get("trim_correction", 0)):  # as version 1 kept them
-            self.corrections = self._checked_corrections(kept)
 
     @property
     def copies(self) -> tuple[int, ...]:

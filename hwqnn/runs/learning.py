@@ -23,7 +23,7 @@ from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.record import Interval
 from hwqnn.records.result import CopyProbe, Probe
-from hwqnn.training.loop import round_key
+from hwqnn.training.rounds import shared_key
 from hwqnn.twin.fit import Fit, Measured, fit_noise
 from hwqnn.twin.rate import decay
 
@@ -54,7 +54,7 @@ def trusted_keys(journal: Journal) -> tuple[str, ...]:
     """Of the measurements, without the probes that found no signal, which would mislead a fit."""
     failed = set()
     for index, note in enumerate(journal.notes("failed probe")):
-        failed |= {probe_key(note["step"], index), round_key(note["step"])} - {round_key(0)}
+        failed |= {probe_key(note["step"], index), shared_key(note["step"])} - {shared_key(0)}
     return tuple(key for key in journal.complete_keys() if key not in failed)
 
 

@@ -42,7 +42,7 @@ from hwqnn.execution.journal.store import find_journals
 from hwqnn.execution.wallet import MEASUREMENTS
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import device_for
-from hwqnn.prediction.twin_steps import Fallback
+from hwqnn.records.changes import Fallback
 from hwqnn.records.folder import RunFolder
 from hwqnn.report.status import Cancellation, Duplicate, OpenJob, Status
 from hwqnn.runs.folder import stored_device
@@ -206,7 +206,7 @@ def _device(journal: Journal) -> Device:
         return stored_device(RunFolder(folder))
     if noted := journal.notes("job"):
         return device_for(Job.parse(noted[-1]))
-    if RunFolder(folder.parent).has(JOB):  # format version 1 noted no job
+    if RunFolder(folder.parent).has(JOB):  # the run whose model it measured
         return stored_device(RunFolder(folder.parent))
     raise HwqnnError(f"{folder} does not name its device. Repeat the call that made it, and then try again.")
 

@@ -12,15 +12,14 @@ from hwqnn.errors import InputError
 from hwqnn.execution.wallet import Wallet
 from hwqnn.job.identity import default_folder
 from hwqnn.job.job import Job, JobSource
-from hwqnn.prediction.automatic import probe_shots
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.prediction.price import probe_cost
 from hwqnn.records.result import Probe
 from hwqnn.report.progress import progress
 from hwqnn.runs.learning import probe_work, read_probe
 from hwqnn.runs.station import Station
 from hwqnn.storage import check_writable, digest, write_file
-from hwqnn.training.schedule import effort
+from hwqnn.training.pricing import effort
+from hwqnn.training.sizes import probe_shots
 
 _SHARE = 0.1  # of the price of the job's run
 
@@ -115,16 +114,15 @@ def probe(job: JobSource, folder: str | Path | None = None, *, shots: int | None
         counts = station.measure(work, turn=int(calibrated.timestamp()) if calibrated else 0)
         date = datetime.fromtimestamp(clock.now(), UTC) if device.is_cloud else None
         found, fit = read_probe(experiment, placement.everywhere, work, counts, 0, date)
-    cost = probe_cost(placement, len(work.angles), work.shots)
+    cost = experiment.pricing.probe(len(work.angles), work.shots)
     return Probing(fit.device, found, experiment.calibrated.rate.total, fit.outlier, cost)
 
 
 def _shots(experiment: Experiment, rows: int) -> int:
-    placement = experiment.placement
-    fewest = probe_shots(placement, rows, 0.0)
-    shots = probe_shots(placement, rows, _SHARE * effort(experiment.price))
+    fewest = probe_shots(experiment.problem, 0.0)
+    shots = probe_shots(experiment.problem, _SHARE * effort(experiment.price))
     while shots > fewest:
-        cost = probe_cost(placement, rows, shots)
+        cost = experiment.pricing.probe(rows, shots)
         if not Wallet(experiment.job.budget).shortfall(experiment.device, cost):
             break
         shots = max(fewest, 3 * shots // 4)

@@ -1,7 +1,7 @@
 """A run as users hold it: its state, its curves, its model and its report, finished or not."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.backends.protocol import Cost
+from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.device import Device
 from hwqnn.display import Summarized
-from hwqnn.execution.journal.journal import Journal
+from hwqnn.execution.journal.journal import Journal, Stop
 from hwqnn.job.job import Job
 from hwqnn.model import storage as model_storage
+from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.prediction import Prediction
 from hwqnn.records.folder import RunFolder
-from hwqnn.records.provenance import Design, Provenance
+from hwqnn.records.provenance import Design
 from hwqnn.records.result import Observed, RunRecord
 from hwqnn.report.summary import run_summary
-from hwqnn.runs.comparison.compare import compare
+from hwqnn.runs.comparison.compare import run_record
+from hwqnn.runs.earlier import whole_result
 from hwqnn.runs.evidence import design_of, raw_files
 from hwqnn.runs.folder import load_experiment, stored_device
 from hwqnn.runs.knowledge import Knowledge
@@ -28,7 +31,7 @@ from hwqnn.runs.learning import fit_run
 from hwqnn.runs.manage import run_state
 from hwqnn.runs.trained import TrainedModel
 from hwqnn.runs.training import DeviceTraining
-from hwqnn.storage import JOURNAL, REPORT, RESULT, check_writable, write_file
+from hwqnn.storage import REPORT, RESULT, check_writable, write_file
 from hwqnn.twin.fit import Fit
 
 if TYPE_CHECKING:
@@ -62,62 +65,49 @@ class Run(Summarized):
     A run that has stopped early gives its curves, its model and its report as far as it came.
     """
 
-    def __init__(self, place: RunFolder | Journal, experiment: Experiment | None = None) -> None:
-        """`place` is its folder or, for a finished training in memory, its journal."""
-        self._place = place
-        if experiment is not None:
-            self._experiment = experiment
+    def __init__(self, folder: RunFolder, experiment: Experiment | None = None) -> None:
+        self._stored = folder
+        self._given = experiment
 
     @property
     def folder(self) -> Path | None:
         """Where it is stored. An estimator without a `folder` keeps its run in memory."""
-        return self._place.path if isinstance(self._place, RunFolder) else None
+        return self._stored.path
 
     @property
     def job(self) -> Job:
         """Its settings, with the current budget."""
-        return self._place.job() if isinstance(self._place, RunFolder) else self._experiment.job
+        return self._stored.job()
 
     @property
     def identity(self) -> dict[str, Any] | None:
-        """Its settings, with hashes of its table, circuit and device; None in format version 1."""
-        if isinstance(self._place, RunFolder):
-            return self._place.stored_job().identity
-        return self._experiment.identity
+        """Its settings, with hashes of its table, circuit and device; None if it did not record them."""
+        return self._stored.stored_job().identity
 
     @property
     def state(self) -> str:
         """finished, running, detached, budget, paused, cancelled or interrupted."""
-        return run_state(self._place).state if isinstance(self._place, RunFolder) else "finished"
+        return self._stop().state
 
     @property
     def message(self) -> str:
         """Why it stopped, and how to go on."""
-        return run_state(self._place).message if isinstance(self._place, RunFolder) else ""
+        return self._stop().message
 
     @cached_property
     def prediction(self) -> Prediction:
         """What was expected of it, before its first shot."""
-        if isinstance(self._place, RunFolder):
-            return Prediction(**dict(self._place.prediction()))
-        return Prediction.of(self._experiment)
+        return Prediction(**dict(self._stored.prediction()))
 
     @cached_property
     def result(self) -> RunRecord:
         """Everything that `hwqnn run --json` prints, such as `observed`, `comparison` and `probes`."""
-        place = self._place
-        if isinstance(place, RunFolder) and place.has(RESULT):
-            stored = place.result()
-            if stored.provenance or not place.has(JOURNAL):
-                return stored
-            with self._journal() as journal:  # format version 1 kept these in its journal alone
-                return stored.changed(submissions=journal.ledger.job_ids(), provenance=Provenance.of(journal))
+        if self._stored.has(RESULT):
+            return whole_result(self._stored)
         with self._journal() as journal:
-            if isinstance(place, RunFolder):
-                second = place.probe_forecast()
-            else:
-                second = Knowledge(self._experiment, journal).probe_forecast(self.prediction)
-            return compare(self._experiment, self.prediction, second, journal, self._fit)
+            return run_record(
+                self._experiment, self.prediction, self._stored.probe_forecast(), journal, self._fit
+            )
 
     @property
     def learned(self) -> Device:
@@ -132,7 +122,7 @@ class Run(Summarized):
 
     @property
     def source_rows(self) -> dict[str, Ints] | None:
-        """The rows that went into `train`, `validation` and `test`; None for a run of format version 1.
+        """The rows that went into `train`, `validation` and `test`; None if the run did not record them.
 
         They are a text file's or a sheet's lines, counted from 1, or else indices, counted from 0. Where
         `data.test` is a file, the test rows are that file's.
@@ -180,17 +170,7 @@ class Run(Summarized):
         """The page that compares it with its prediction. Nothing is measured again."""
         from hwqnn.report.page import run_page
 
-        place = self._place
-        if isinstance(place, RunFolder):  # without the rows, which need not be passed on with a result
-            device = stored_device(place)
-            setup = place.setup()
-            model = model_storage.from_document(setup.model)
-            time_order = setup.time_order
-        else:
-            device = self._experiment.device
-            model = self._experiment.model
-            time_order = self._experiment.data.time_order
-        return Report(self.result, run_page(self.result, self.job, device.calibration, model, time_order))
+        return Report(self.result, run_page(self.result, self.job, *self._subject()))
 
     def write_report(self) -> Path:
         """Write the report into the run's folder, and return its path."""
@@ -203,20 +183,64 @@ class Run(Summarized):
 
     @cached_property
     def _experiment(self) -> Experiment:
-        return load_experiment(RunFolder(self.folder or ""))
+        return self._given or load_experiment(self._stored)
 
     @cached_property
     def _fit(self) -> Fit | None:
         with self._journal() as journal:
             return fit_run(self._experiment, journal)
 
-    @contextmanager
-    def _journal(self) -> Iterator[Journal]:
-        if isinstance(self._place, Journal):
-            yield self._place
-            return
-        with self._place.journal() as journal:
-            yield journal
+    def _stop(self) -> Stop:
+        return run_state(self._stored)
+
+    def _subject(self) -> tuple[Calibration, Model, str | None]:
+        """What a report is about. It needs no rows, so those need not be passed on with a result."""
+        setup = self._stored.setup()
+        return (
+            stored_device(self._stored).calibration,
+            model_storage.from_document(setup.model),
+            setup.time_order,
+        )
+
+    def _journal(self) -> AbstractContextManager[Journal]:
+        return self._stored.journal()
+
+
+class RunInMemory(Run):
+    """A finished training that has no folder. Its prediction is worked out only if it is asked for."""
+
+    folder = None
+
+    def __init__(self, journal: Journal, experiment: Experiment) -> None:
+        self._kept = journal
+        self._given = experiment
+
+    @property
+    def job(self) -> Job:
+        return self._experiment.job
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return self._experiment.identity
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        return Prediction.of(self._experiment)
+
+    @cached_property
+    def result(self) -> RunRecord:
+        second = Knowledge(self._experiment, self._kept).probe_forecast(self.prediction)
+        return run_record(self._experiment, self.prediction, second, self._kept, self._fit)
+
+    def _stop(self) -> Stop:
+        return Stop("finished", "")
+
+    def _subject(self) -> tuple[Calibration, Model, str | None]:
+        experiment = self._experiment
+        return experiment.device.calibration, experiment.model, experiment.data.time_order
+
+    def _journal(self) -> AbstractContextManager[Journal]:
+        return nullcontext(self._kept)
 
 
 def open_run(folder: str | Path) -> Run:

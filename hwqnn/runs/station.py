@@ -10,31 +10,28 @@ from typing import Any
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints
-from hwqnn.backends.protocol import Cost, Counts, Service, Simulator, Work
+from hwqnn.backends.protocol import Cost, Counts, Work
 from hwqnn.backends.registry import is_cloud
 from hwqnn.devices import snapshot
 from hwqnn.devices.device import Device
-from hwqnn.devices.profile import profile_for
 from hwqnn.errors import InputError
 from hwqnn.execution.executor import Executor
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import circuit_document, measurement_key, model_document
 from hwqnn.execution.wallet import MEASUREMENTS, Wallet
-from hwqnn.job.identity import cloud_identity, cloud_name, device_identity
+from hwqnn.job.identity import cloud_identity, cloud_name, device_identity, same_device, spellings
 from hwqnn.job.job import Job
-from hwqnn.migrations import earlier_measurements, earlier_placements
 from hwqnn.model.model import Model
 from hwqnn.placement.placement import Placement
-from hwqnn.prediction.experiment import Experiment, backend_for, place
-from hwqnn.prediction.price import measurement_cost, probe_cost
+from hwqnn.prediction.experiment import Experiment, place
 from hwqnn.records.saved import StoredPlacement
+from hwqnn.runs import earlier
 from hwqnn.storage import JOURNAL, digest
 from hwqnn.training.evaluators import DeviceEvaluator, Reading, Request, table_rows
-from hwqnn.training.meter import Meter, Mitigation, folds_of
+from hwqnn.training.meter import Meter, Mitigation
 
 _NO_SHIFTS = np.empty(0, dtype=np.int64)
 _CALL = "call-"  # starts the key of a measurement that has turns
-_REFUSED_CALLS = 100  # earlier formats numbered even a call that was refused, which left no key
 
 
 @dataclass
@@ -45,7 +42,7 @@ class Turns:
     """
 
     taken: dict[str, int] = field(default_factory=dict)
-    replayed: int = 0  # the last turn that was found under a key of format version 1 or 2
+    replayed: int = 0  # the last turn that was found under a key of an earlier release
 
 
 class Station:
@@ -64,9 +61,7 @@ class Station:
         self.wallet = Wallet(job.budget, folder.resolve() if folder else None)
         self._spent = Cost()  # without a folder
         self.placement = placement if placement and placement.works_on(device) else self._place()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_backend"}
+        self._placed = Experiment(job, placement=self.placement)
 
     @property
     def spent(self) -> Cost:
@@ -74,7 +69,7 @@ class Station:
 
     def price(self, rows: int, shots: int, shifts: int = 0) -> Cost:
         table = table_rows(rows, len(self.placement.copies), pairs=shifts)
-        return measurement_cost(self.placement, folds_of(self.job.execution.mitigation), table, shots)
+        return self._placed.pricing.measurement(table, shots)
 
     def read(
         self,
@@ -108,7 +103,7 @@ class Station:
             replayed, key = self._earlier(journal, angles, shifts, shots, turns) or (0, key)
             with self._executor(journal, key, price, f"Measuring {rows:,} rows") as executor:
                 meter = Meter(DeviceEvaluator(placement.circuit, executor.measure), copies, mitigation)
-                reading = meter.read(key, request)[0]
+                reading = meter.read(key, request).mitigated
         if turns:
             turns.taken[series] = turns.taken.get(series, 0) + 1
             turns.replayed = max(turns.replayed, replayed)
@@ -117,13 +112,13 @@ class Station:
     def measure(self, work: Work, turn: int = 0) -> Counts:
         """The raw counts of `work`, which runs on every copy."""
         key = measurement_key(self._source, work.copies, work.angles, [], work.shots, turn)
-        price = probe_cost(self.placement, len(work.angles), work.shots)
+        price = self._placed.pricing.probe(len(work.angles), work.shots)
         with self._journal(price) as journal, self._executor(journal, key, price, "The probe") as executor:
             return executor.measure(key, work)
 
     @cached_property
     def earlier_spelling(self) -> str | None:
-        """If the folder began to measure this model in format version 1 or 2: how it spelt the device."""
+        """If the folder began to measure this model under an earlier release: how it spelt the device."""
         if not (self._path and self._path.is_file()):
             return None
         with Journal(self._path, writable=False) as journal:
@@ -134,7 +129,7 @@ class Station:
         """Once the budget has approved the measurement `key`, or the journal has it."""
         if journal.is_complete(key) is None:
             self.wallet.approve(self.device, price, what, earlier=self.spent)
-        return Executor(journal, self.device, self._backend, self.wallet, attempts=self.job.cloud.attempts)
+        return self._placed.executor(journal, self.wallet)
 
     def _exact(self, request: Request) -> Reading:
         """With the simulated device's hidden errors, which the weights have learnt to cancel."""
@@ -142,8 +137,8 @@ class Station:
         if self.device.is_cloud:
             raise InputError(f"{job.device} is a real device, which needs a number of shots. Give one.")
         offsets = job.mismatch.offsets(self.model, self.placement.best.qubits, job.seed)
-        meter = Meter.on_twin(self._hidden, job.seed, "exact", methods=job.execution.mitigation)
-        return meter.read("", replace(request, angles=request.angles + offsets))[0]
+        meter = Meter.on_twin(self._placed.hidden, job.seed, "exact", methods=job.execution.mitigation)
+        return meter.read("", replace(request, angles=request.angles + offsets)).mitigated
 
     def _earlier(
         self, journal: Journal, angles: Floats, shifts: Ints, shots: int, turns: Turns | None
@@ -153,12 +148,14 @@ class Station:
             numbers = range(1)
         elif self.earlier_spelling:
             kept = sum(not key.startswith(_CALL) for key in journal.complete_keys())
-            numbers = range(turns.replayed + 1, max(turns.replayed, kept) + _REFUSED_CALLS)
+            numbers = earlier.turns_after(turns.replayed, kept)
         else:
             return None
         circuits = [circuit_document(circuit) for circuit in self.placement.circuits]
         names = spellings(self.job.device) if self.device.is_cloud else []
-        keys = earlier_measurements(names, self._source, circuits, angles, shifts.tolist(), shots, numbers)
+        keys = earlier.measurement_keys(
+            names, self._source, circuits, angles, shifts.tolist(), shots, numbers
+        )
         return next(((turn, key) for turn, key in keys if journal.is_complete(key) is not None), None)
 
     @cached_property
@@ -172,14 +169,6 @@ class Station:
             "mismatch": self.job.given_mismatch
         }
         return source | simulation | {"device": device_identity(self.device)}
-
-    @cached_property
-    def _backend(self) -> Simulator | Service:
-        return backend_for(self.job, self.placement)
-
-    @cached_property
-    def _hidden(self) -> Placement:
-        return Experiment(self.job, placement=self.placement).hidden
 
     @property
     def _path(self) -> Path | None:
@@ -226,13 +215,7 @@ class Station:
 
     @cached_property
     def _earlier_names(self) -> dict[str, str]:
-        """The names that earlier formats gave the placement, each with its spelling of the device."""
-        model = model_document(self.model)
-        return {
-            name: spelling
-            for spelling in spellings(self.job.device)
-            for name in earlier_placements(spelling, dict(self.job.execution), model)
-        }
+        return earlier.placement_names(self.job, self.model)
 
     def _noted(self, journal: Journal) -> list[Placement]:
         notes = journal.notes("placement")
@@ -256,15 +239,3 @@ class Station:
                     if placement.works_on(self.device):
                         return placement
         return place(self.job, self.model, self.device)
-
-
-def spellings(device: str) -> list[str]:
-    """The device as it is given and, for one in the cloud, its name and its ARN."""
-    if not is_cloud(device):
-        return [device]
-    name = cloud_name(device)
-    return list(dict.fromkeys([device, name, profile_for(name).arn or name]))
-
-
-def same_device(first: str, second: str) -> bool:
-    return not set(spellings(first)).isdisjoint(spellings(second))

@@ -35,18 +35,18 @@ from hwqnn.devices.noise import CALIBRATED
 from hwqnn.display import Summarized, aligned
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.keys import array_digest, model_document
-from hwqnn.job.identity import cloud_name
+from hwqnn.job.identity import cloud_name, same_device, spellings
 from hwqnn.job.job import DeviceSource, Job, job_on
-from hwqnn.migrations import version_1_apply_folder
 from hwqnn.model import storage as model_storage
 from hwqnn.model.model import Model
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment, device_for
 from hwqnn.records.saved import Home, SavedModel, StoredDevice, StoredPlacement
 from hwqnn.records.scores import Metrics
+from hwqnn.runs import earlier
 from hwqnn.runs.export import exported, prediction_columns
 from hwqnn.runs.settings import check_measuring
-from hwqnn.runs.station import Station, same_device, spellings
+from hwqnn.runs.station import Station
 from hwqnn.storage import check_writable, damaged, digest, is_file, read_document, write_file
 from hwqnn.training.evaluators import Estimate
 
@@ -279,7 +279,7 @@ class TrainedModel(Summarized):
             return parent / f"apply-{identity[:8]}"
 
         for device in spellings(self.job.device):  # earlier formats had a folder for each
-            for path in (version_1_apply_folder(device, model, self.weights, rows.features), folder(device)):
+            for path in (earlier.apply_folder(device, model, self.weights, rows.features), folder(device)):
                 if path.is_dir():
                     return path
         return folder(cloud_name(self.job.device))

@@ -8,39 +8,27 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
 
 from hwqnn.arrays import Floats
 from hwqnn.backends.protocol import Cost, Counts, Work
 from hwqnn.errors import RunStopped
 from hwqnn.execution.journal.journal import Journal, Step
-from hwqnn.prediction.ceiling import rest_at_most, thinned
+from hwqnn.prediction.ceiling import fallback_schedule, rest_at_most, thinned
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.prediction.twin_steps import Fallback, fallback_schedule
-from hwqnn.records.record import Record
+from hwqnn.records.changes import Fallback, SmallerBatch
 from hwqnn.runs import learning
 from hwqnn.runs.audit import audit_step
 from hwqnn.runs.knowledge import Knowledge
 from hwqnn.storage import damaged
 from hwqnn.training.evaluators import DeviceEvaluator
-from hwqnn.training.loop import Advance, State, Trainer, round_key
+from hwqnn.training.loop import Advance, State
 from hwqnn.training.meter import Meter, Mitigation
-from hwqnn.training.surrogate import MOST_MISS
+from hwqnn.training.methods.twin_rounds import MOST_MISS
+from hwqnn.training.rounds import shared_key
 
 log = logging.getLogger("hwqnn")
 
 Measure = Callable[[str, Work], Counts]
-
-
-class SmallerBatch(Record):
-    """After step `step`, the copies that a probe kept could not afford the whole batch."""
-
-    step: int
-    batch: PositiveInt
-
-    @property
-    def explanation(self) -> str:
-        return f"To pay for the dropped copies, the batch is {self.batch} rows from step {self.step + 1}."
 
 
 class DeviceTraining:
@@ -51,7 +39,7 @@ class DeviceTraining:
         self._journal = journal
         self.trainer = experiment.trainer
         self.known = Knowledge(experiment, journal)
-        self.state = self.trainer.start(experiment.start[None])
+        self.state = self.trainer.start(experiment.start.weights[None])
         self.answers: Floats | None = None  # on the test rows, at the last evaluation
         self.fallback: Fallback | None = None
         self.smaller_batch: SmallerBatch | None = None
@@ -84,7 +72,6 @@ class DeviceTraining:
             self._probe_if_due(measure, affords)
 
     def _restore(self, saved: dict[str, np.ndarray]) -> None:
-        saved.setdefault("scored", np.array(True))  # format version 1 saved a step only with its scores
         for name, array in asdict(self.state).items():
             if name not in saved or saved[name].shape != np.shape(array):
                 raise damaged(str(self._journal.path), f"its last step's {name} does not fit the run")
@@ -95,29 +82,29 @@ class DeviceTraining:
             self._last = self._journal.steps()[-1]
 
     def _probe_if_due(self, measure: Measure, affords: Callable[[Cost], bool]) -> None:
-        """A probe that rides in a round is read once the round is used up, since it may change the next."""
+        """A probe that shares a round is read once the round is used up, since it may change the next."""
         schedule, state = self.trainer.schedule, self.state
         done = {probe.step for probe in self.known.probes}
         for step in sorted(schedule.probes.keys() - done):
             if step and step in schedule.shared:
-                if (state.step > step or self.finished) and self._journal.is_complete(round_key(step)):
-                    self._probe(measure, affords, step, rode=True)
+                if (state.step > step or self.finished) and self._journal.is_complete(shared_key(step)):
+                    self._probe(measure, affords, step)
             elif step == state.step and (state.scored or not step):
-                self._probe(measure, affords, step, rode=False)
+                self._probe(measure, affords, step)
 
-    def _probe(self, measure: Measure, affords: Callable[[Cost], bool], step: int, rode: bool) -> None:
+    def _probe(self, measure: Measure, affords: Callable[[Cost], bool], step: int) -> None:
         """Stops the run if the signal is gone. A resumed run then probes afresh."""
         experiment, schedule = self.experiment, self.trainer.schedule
         failures = self._journal.notes("failed probe")
         key = learning.probe_key(step, len(failures))
         progress = step / max(1, schedule.steps)
         work = learning.probe_work(experiment, self.known.copies, schedule.probes[step], progress)
-        if rode and step not in {note["step"] for note in failures}:
-            shots, repeats = schedule.sharing(step)
-            work = replace(work, shots=shots * repeats["probe"])
-            whole = self._journal.ledger.merged(round_key(step), self._journal.work(round_key(step)))
-            tail = whole.histogram[-repeats["probe"] * len(work.angles) :]
-            counts = Counts(tail.reshape(repeats["probe"], -1, *tail.shape[1:]).sum(axis=0))
+        if step and step in schedule.shared and step not in {note["step"] for note in failures}:
+            sent = self.trainer.rounds(len(work.copies)).together(step)
+            repeats = sent.parts["probe"].repeats
+            work = replace(work, shots=sent.shots * repeats)
+            counts = self._journal.counts(sent.key, self._journal.work(sent.key))
+            counts = counts.take(sent.rows_of("probe")).pooled(repeats)
         else:
             counts = measure(key, work)
         probe, fit = learning.read_probe(experiment, self.known.copies, work, counts, step)
@@ -154,10 +141,10 @@ class DeviceTraining:
         return SmallerBatch(step=done, batch=batch)
 
     def _shrink(self, smaller: SmallerBatch) -> None:
-        experiment = self.experiment
         self.smaller_batch = smaller
-        schedule = replace(self.trainer.schedule, batch=smaller.batch)
-        self.trainer = Trainer(experiment.model, experiment.data, schedule, experiment.job.seed)
+        self.trainer = self.experiment.pinned(
+            schedule=replace(self.trainer.schedule, batch=smaller.batch)
+        ).trainer
 
     def _meter(self, measure: Measure) -> Meter:
         experiment = self.experiment
@@ -165,21 +152,10 @@ class DeviceTraining:
         if experiment.schedule.shots is None:  # no backend gives exact outputs
             return Meter.on_twin(experiment.hidden, experiment.job.seed, "exact", methods=methods)
         placement = experiment.placement
-        evaluator = DeviceEvaluator(
-            placement.circuit, partial(self._with_probe, measure), self.known.corrections
-        )
+        probe = experiment.probe.angles if experiment.probe else None
+        evaluator = DeviceEvaluator(placement.circuit, measure, self.known.corrections, probe)
         mitigation = Mitigation.of(methods, placement.copies, self.known.rates())
         return Meter(evaluator, self.known.copies, mitigation, self.known.twins)
-
-    def _with_probe(self, measure: Measure, key: str, work: Work) -> Counts:
-        """The rows of a probe that rides go last."""
-        schedule, step = self.trainer.schedule, self.state.step
-        if key != round_key(step) or "probe" not in schedule.due(step):
-            return measure(key, work)
-        probe = learning.probe_work(self.experiment, self.known.copies, work.shots, work.progress)
-        _, repeats = schedule.sharing(step)
-        angles = np.concatenate([work.angles, *[probe.angles] * repeats["probe"]])
-        return Counts(measure(key, replace(work, angles=angles)).histogram[: len(work.angles)])
 
     def _record(self, advance: Advance, affords: Callable[[Cost], bool]) -> Step:
         experiment, state = self.experiment, advance.state
@@ -217,27 +193,17 @@ class DeviceTraining:
         self, state: State, miss: float, affords: Callable[[Cost], bool]
     ) -> tuple[Fallback, State]:
         """How the run goes on, and from what. Given a better way, the step that the twin led is undone."""
-        experiment = self.experiment
         weights = self.state.weights
-        schedule = fallback_schedule(
-            experiment.job,
-            self.known.placement(),
-            experiment.data,
-            experiment.schedule,
-            state.step,
-            weights[0],
-            affords,
-        )
+        schedule = fallback_schedule(self.experiment, self.known.placement(), state.step, weights[0], affords)
         if schedule:
-            trainer = Trainer(experiment.model, experiment.data, schedule, experiment.job.seed)
-            state = replace(trainer.start(weights), step=state.step, scored=True)
+            restart = self.experiment.pinned(schedule=schedule).trainer.start(weights)
+            state = replace(restart, step=state.step, scored=True)
         return Fallback(step=state.step, miss=miss, schedule=schedule), state
 
     def _fall_back(self, fallback: Fallback) -> None:
-        experiment = self.experiment
         self.fallback = fallback
         if fallback.schedule:
-            self.trainer = Trainer(experiment.model, experiment.data, fallback.schedule, experiment.job.seed)
+            self.trainer = self.experiment.pinned(schedule=fallback.schedule).trainer
 
     def _refit_is_due(self, state: State) -> bool:
         """Each time that the steps have doubled, if the angles are off or no probe has looked.
@@ -250,7 +216,7 @@ class DeviceTraining:
             return False
         if known.keeps_probed_angles:
             return False
-        if schedule.gradient == "twin":  # its steps count on the corrections
+        if self.trainer.method.learns_each_step:  # its steps count on the corrections
             return True
         unchecked = not known.probes and len(known.copies) > 1
         doubled = state.step.bit_count() == 1 and state.step < schedule.steps

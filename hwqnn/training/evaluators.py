@@ -1,6 +1,6 @@
 """What the training loop asks of a device or of the twin, and how each answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import pi
 from typing import NamedTuple, Protocol
@@ -11,6 +11,7 @@ from hwqnn.arrays import Floats, Ints, generator
 from hwqnn.backends.protocol import Counts, Work
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.model.readout import Subsets, used_subsets
+from hwqnn.training.rounds import Purpose, Round
 from hwqnn.twin.twin import Twin
 
 
@@ -38,14 +39,15 @@ class Request:
     fold: int = 1
     progress: float = 0.0
     tally: Tally | None = None  # without one, the outputs are the measured qubits' P(1)
-    round: "Round | None" = None
+    shared: "Shared | None" = None
 
 
-class Round(NamedTuple):
-    """Requests that a device measures in one submission, by their keys. They have the same shots."""
+class Shared(NamedTuple):
+    """A request's place in a round that it shares. Only a device needs the other parts' requests."""
 
-    key: str
-    requests: Mapping[str, Request]
+    round: Round
+    purpose: Purpose
+    request_for: Callable[[Purpose], Request]
 
 
 class Estimate(NamedTuple):
@@ -84,7 +86,8 @@ def table_rows(tasks: int, copies: int, repeats: int = 1, pairs: int = 0) -> int
 class DeviceEvaluator:
     """`circuit(copy, fold)` gives a copy's native circuit, and `measure` runs work.
 
-    `corrections`, of shape (copies, slots), are subtracted from the angles that are sent.
+    `corrections`, of shape (copies, slots), are subtracted from the angles that are sent. The `probe`'s
+    angles, of shape (rows, slots), go to every copy as they are, in a round that has a part for them.
     """
 
     def __init__(
@@ -92,25 +95,24 @@ class DeviceEvaluator:
         circuit: Callable[[int, int], NativeCircuit],
         measure: Callable[[str, Work], Counts],
         corrections: Floats | None = None,
+        probe: Floats | None = None,
     ) -> None:
         self._circuit = circuit
         self._measure = measure
         self._corrections = corrections
+        self._probe = probe
 
     def read(self, key: str, request: Request) -> Reading:
         if request.shots is None:
             raise ValueError("a backend cannot give exact outputs")
-        name, requests = request.round or Round(key, {key: request})
-        tables, first = [], 0
-        for other, part in requests.items():
-            table, its_rows, its_column = self._table(replace(part, tally=request.tally))
-            if other == key:
-                rows, column = first + its_rows, its_column
-            tables.append(table)
-            first += len(table)
+        table, rows, column = self._table(request)
+        if request.shared:
+            key = request.shared.round.key
+            rows += request.shared.round.rows_of(request.shared.purpose).start
+            table = self._shared_table(request, request.shared)
         circuits = tuple(self._circuit(copy, request.fold) for copy in request.on_chip)
-        work = Work(circuits, np.concatenate(tables), int(request.shots[0]), request.progress)
-        counts = self._measure(folded_key(name, request.fold), work)
+        work = Work(circuits, table, int(request.shots[0]), request.progress)
+        counts = self._measure(folded_key(key, request.fold), work)
 
         repeats = request.repeats
         if request.tally is not None:
@@ -123,6 +125,18 @@ class DeviceEvaluator:
             Estimate.of(ones[..., side::2], shots[..., side::2]) for side in (repeats, repeats + 1)
         )
         return Reading(output, raised.minus(lowered))
+
+    def _shared_table(self, request: Request, shared: Shared) -> Floats:
+        sent = shared.round.folded(request.fold)
+        table = np.empty((sent.rows, len(request.on_chip), request.angles.shape[2]))
+        for purpose, part in sent.parts.items():
+            if purpose == "probe":
+                assert self._probe is not None
+                angles = np.tile(self._probe, (part.repeats, 1))[:, None]
+            else:
+                angles, _, _ = self._table(replace(shared.request_for(purpose), tally=request.tally))
+            table[sent.rows_of(purpose)] = angles
+        return table
 
     def _table(self, request: Request) -> tuple[Floats, Ints, Ints]:
         """Angles of shape (rows, copies, slots), with each task's rows and its column."""

@@ -2,24 +2,27 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints, generator
-from hwqnn.data.dataset import Dataset, Split
+from hwqnn.data.dataset import Split
 from hwqnn.data.labels import balanced_accuracy
-from hwqnn.model.model import Model
-from hwqnn.training.evaluators import DeviceEvaluator, Estimate, Request, Round
-from hwqnn.training.gradients import Exchange, Gradient, ParameterShift, Spsa
+from hwqnn.training.evaluators import Estimate, Request, Shared
+from hwqnn.training.gradients import Gradient
 from hwqnn.training.history import History
-from hwqnn.training.loss import Objective
-from hwqnn.training.meter import Meter
-from hwqnn.training.optimizers import OPTIMIZERS
-from hwqnn.training.schedule import Schedule, updated_need
-from hwqnn.training.surrogate import FREE_STEPS, MOST_ROWS, Surrogate
+from hwqnn.training.meter import Exchange, Meter
+from hwqnn.training.method import Method, Position
+from hwqnn.training.rounds import Purpose, Round, Rounds, scored_rows
+from hwqnn.training.schedule import updated_need
 from hwqnn.twin.choice import twin_seconds
 from hwqnn.twin.twin import Twin
+
+# What a row costs beside the twin, in the units of `Twin.work`: drawing each angle's shots, and the loop.
+_WORK_A_SHIFT = 200
+_WORK_A_ROW = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,39 +49,43 @@ class Advance(NamedTuple):
     answers: Floats | None = None  # on the test rows, if they were evaluated
 
 
-def round_key(step: int) -> str:
-    """The name of the submission that is shared after `step`."""
-    return f"round-{step}"
-
-
 class Trainer:
-    def __init__(self, model: Model, data: Dataset, schedule: Schedule, seed: int) -> None:
-        self.model = model
-        self.schedule = schedule
-        self._seed = seed
-        self.objective = Objective(model, data, schedule)
-        slots = np.array(schedule.slots, dtype=np.int64)
-        shift = ParameterShift(self.objective, slots, schedule.repeats)
-        self._optimizer = OPTIMIZERS[schedule.optimizer]
-        self.gradient: ParameterShift | Spsa | Surrogate = shift
-        self._drawn = schedule.batch
-        if schedule.gradient == "spsa":
-            self.gradient = Spsa(self.objective, slots, seed)
-        elif schedule.gradient == "twin":
-            self.gradient = Surrogate(shift, self._optimizer, schedule.batch, FREE_STEPS[schedule.optimizer])
-            self._drawn = max(schedule.batch, min(len(data.train), MOST_ROWS))
+    """Takes a method's steps, and measures the checks and evaluations that its schedule has between them.
+
+    Attributes:
+        evaluated: The train and the test rows that an evaluation measures, as the circuit's inputs.
+        checked: The validation rows that a check measures, likewise.
+        tested: The indices of the evaluated test rows.
+    """
+
+    def __init__(self, method: Method, probe_rows: int = 0) -> None:
+        self.method = method
+        self.model = method.model
+        self.schedule = method.schedule
+        self.objective = method.objective
+        self._probe_rows = probe_rows
+        self._rounds: dict[int, Rounds] = {}
+        data = method.data
         self._training = Split(
-            model.inputs(data.train.rows), data.train.targets, self.objective.row_weights(data.train)
+            self.model.inputs(data.train.rows), data.train.targets, self.objective.row_weights(data.train)
         )
-        trained, self.tested = self._sampled(data.train), self._sampled(data.test)
-        if data.scores_every_row and not schedule.steps:  # each of them, and once
-            trained, self.tested = trained[:0], np.arange(len(data.test))
+        sizes = scored_rows(data, self.schedule)
+        self.tested = self._sampled(data.test, sizes["test"])
         self.evaluated = {
-            "train": self._inputs(data.train, trained),
+            "train": self._inputs(data.train, self._sampled(data.train, sizes["train"])),
             "test": self._inputs(data.test, self.tested),
         }
         self._evaluated_rows = np.concatenate([split.rows for split in self.evaluated.values()])
-        self.checked = self._inputs(data.validation, self._sampled(data.validation))
+        self.checked = self._inputs(data.validation, self._sampled(data.validation, sizes["validation"]))
+
+    def rounds(self, copies: int) -> Rounds:
+        """What the training sends, on so many copies."""
+        if copies not in self._rounds:
+            method = self.method
+            self._rounds[copies] = method.rounds(
+                self.model, method.data, self.schedule, copies, self._probe_rows
+            )
+        return self._rounds[copies]
 
     def start(self, weights: Floats) -> State:
         """From (members, weights)."""
@@ -115,11 +122,10 @@ class Trainer:
     def seconds_on(self, twin: Twin, folds: int = 1) -> float:
         """Roughly how long one member takes to train on the twin."""
         schedule = self.schedule
-        rows = self.gradient.twin_passes * schedule.steps * self._drawn
-        rows += len(schedule.evaluations) * sum(map(len, self.evaluated.values()))
+        rows = self.method.twin_passes * schedule.steps * self.method.rows_drawn
+        rows += len(schedule.evaluations) * len(self._evaluated_rows)
         rows += len(schedule.checks) * len(self.checked)
-        drawing = 200 * len(schedule.slots) + 10_000  # the shots, and a row's share of the loop
-        return twin_seconds(twin, rows * folds, drawing)
+        return twin_seconds(twin, rows * folds, _WORK_A_SHIFT * len(schedule.slots) + _WORK_A_ROW)
 
     def exact_objective(self, twin: Twin, weights: Floats) -> tuple[float, Floats]:
         """The loss on every training row, and its gradient with the penalty's, for one vector of weights."""
@@ -132,121 +138,91 @@ class Trainer:
     def finished(self, state: State) -> bool:
         return state.scored and (state.step >= self.schedule.steps or bool(self._stopped(state).all()))
 
-    def _score(self, state: State, meter: Meter) -> Advance:
-        """The check and the evaluation that are due. An early stop brings the last evaluation forward."""
-        schedule, step = self.schedule, state.step
-        requests = self._requests_due(state, meter)
-        sharing = self._in_round(state, meter)
-        figures = {}
-        if step in schedule.checks:
-            reading, _ = sharing.read(f"check-{step}", requests[f"check-{step}"])
-            figures["validation_loss"] = self.objective.mean_loss(state.weights, reading.output, self.checked)
-            # At the end of a shared round, going back to the best weights would need another submission.
-            if step < schedule.steps or step not in schedule.shared:
-                state = self._keep_best(state, figures["validation_loss"])
-        state = replace(state, scored=True)
-        key = f"evaluation-{step}"
-        if self._stopped(state).all():
-            shots = schedule.evaluations.get(schedule.steps)
-            if shots is None:
-                return Advance(state, figures)
-            reading, _ = meter.read(key, self._outputs(state, meter, self._evaluated_rows, shots))
-        elif step in schedule.evaluations:
-            if step in schedule.checks:  # some members may have gone back
-                angles = self.model.angle_map(state.weights, self._evaluated_rows)
-                requests[key] = replace(requests[key], angles=angles)
-            reading, _ = sharing.read(key, requests[key])
-        else:
-            return Advance(state, figures)
-        scores, answers = self._scores(state, reading.output)
-        return Advance(state, figures | scores, None, answers)
-
-    def _descend(self, state: State, meter: Meter) -> Advance:
-        schedule, step = self.schedule, state.step + 1
-        meter = self._in_round(state, meter)
-        batch, population = self._batch(step)
-        shots = self._step_shots(state)
-        rates = np.full(self.model.weights, schedule.learning_rates[step - 1])
-        rates[self.model.mixing_weights] *= schedule.mixing_pace
-        asked = (meter, step, step / schedule.steps, state.weights, batch, shots)
-        need = state.need
-        exchange: Exchange | None
-        if isinstance(self.gradient, Surrogate):
-            request = self.gradient.request(*asked)
-            descent = self.gradient.descend(meter, step, request, state.weights, batch, rates)
-            weights, moments, figures, exchange = descent
-        else:
-            gradient = self.gradient.estimate(*asked)
-            move, moments = self._optimizer.move(gradient, state.moments, step - schedule.skipped, rates)
-            weights, exchange = state.weights - move, gradient.exchange
-            figures = {"batch_loss": gradient.loss, "row_power": gradient.row_power}
-            if isinstance(self.gradient, ParameterShift):
-                figures["gradient_norm"] = gradient.squared_norm(population)
-            if shots is not None:
-                figures["centre_noise"] = shots * gradient.centre_noise
-                figures["shift_noise"] = shots * gradient.shift_noise
-                shot_noise = figures["centre_noise"] + figures["shift_noise"]
-                need = updated_need(need, step - schedule.skipped, shot_noise, figures["row_power"])
-        if shots is not None:
-            figures["shots"] = shots.astype(np.float64)
-            if state.step not in schedule.shared:
-                state = replace(state, shots_left=state.shots_left - shots)
-        weights = np.where(self._stopped(state)[:, None], state.weights, weights)
-        scored = step not in schedule.checks and step not in schedule.evaluations
-        state = replace(state, step=step, scored=scored, weights=weights, moments=moments, need=need)
-        return Advance(state, figures, exchange)
-
-    def _step_shots(self, state: State) -> Ints | None:
-        schedule = self.schedule
-        if schedule.shots is None:
-            return None
-        if state.step in schedule.shared:  # what rides along was priced at these
-            return np.full(len(state.weights), schedule.shots.mean)
-        return schedule.shots.choose(state.shots_left, schedule.free_steps(state.step), state.need)
-
-    def _in_round(self, state: State, meter: Meter) -> Meter:
-        """The meter that measures all that is due at these weights, and the next step, in one submission."""
-        schedule, step = self.schedule, state.step + 1
-        if state.step not in schedule.shared or not isinstance(meter.evaluator, DeviceEvaluator):
-            return meter
-        requests = self._requests_due(state, meter)
-        if step <= schedule.steps:
-            batch, _ = self._batch(step)
-            requests[self.gradient.key(step)] = self.gradient.request(
-                meter, step, step / schedule.steps, state.weights, batch, self._step_shots(state)
-            )
-        return replace(meter, round=Round(round_key(state.step), requests))
-
-    def _requests_due(self, state: State, meter: Meter) -> dict[str, Request]:
-        schedule, step = self.schedule, state.step
-        rows = {"validation": self.checked.rows, "evaluation": self._evaluated_rows}
-        keys = {"validation": f"check-{step}", "evaluation": f"evaluation-{step}"}
-        requests = {}
-        for purpose, shots in schedule.due(step).items():
-            if purpose == "probe":  # a run adds its rows
-                continue
-            repeats = 1
-            if schedule.shots and step in schedule.shared:
-                shots, by_purpose = schedule.sharing(step)
-                repeats = by_purpose[purpose]
-            requests[keys[purpose]] = self._outputs(state, meter, rows[purpose], shots, repeats)
-        return requests
-
-    def _outputs(self, state: State, meter: Meter, inputs: Floats, shots: int, repeats: int = 1) -> Request:
-        counts = np.full(len(state.weights), shots) if self.schedule.shots else None
-        angles = self.model.angle_map(state.weights, inputs)
-        progress = state.step / max(1, self.schedule.steps)
-        return meter.unshifted(angles, meter.deal(len(inputs)), counts, progress, repeats)
-
-    def _batch(self, step: int) -> tuple[Split, float]:
+    def batch(self, step: int) -> tuple[Split, float]:
         """The step's rows, and how many they were drawn from: infinitely many, if with replacement."""
-        training, size = self._training, self._drawn
-        rng = generator(self._seed, "batch", step)
+        training, size = self._training, self.method.rows_drawn
+        rng = generator(self.method.seed, "batch", step)
         if training.weights is None or size == len(training):
             return training.take(rng.choice(len(training), size, replace=False)), len(training)
         # Drawn in proportion to their weights, since most even draws would hold no row of a rare class.
         chosen = rng.choice(len(training), size, p=training.weights / len(training))
         return Split(training.rows[chosen], training.targets[chosen]), np.inf
+
+    def _score(self, state: State, meter: Meter) -> Advance:
+        """The check and the evaluation that are due. An early stop brings the last evaluation forward."""
+        schedule, step, rounds = self.schedule, state.step, self.rounds(len(meter.copies))
+        figures = {}
+        if step in schedule.checks:
+            output = self._outputs(state, meter, rounds.holding("validation", step), "validation")
+            figures["validation_loss"] = self.objective.mean_loss(state.weights, output, self.checked)
+            # At the end of a shared round, going back to the best weights would need another submission.
+            if step < schedule.steps or step not in schedule.shared:
+                state = self._keep_best(state, figures["validation_loss"])
+        state = replace(state, scored=True)
+        if self._stopped(state).all():
+            if schedule.steps not in schedule.evaluations:
+                return Advance(state, figures)
+            holding = rounds.alone("evaluation", step, schedule.evaluations[schedule.steps])
+        elif step in schedule.evaluations:
+            holding = rounds.holding("evaluation", step)
+        else:
+            return Advance(state, figures)
+        scores, answers = self._scores(state, self._outputs(state, meter, holding, "evaluation"))
+        return Advance(state, figures | scores, None, answers)
+
+    def _descend(self, state: State, meter: Meter) -> Advance:
+        schedule, at, shots = self.schedule, self._position(state), self._step_shots(state)
+        holding = self.rounds(len(meter.copies)).holding("training", state.step)
+        exchange = self._read(state, meter, holding, "training", self.method.request(meter, at, shots))
+        weights, moments, figures, exchange = self.method.descend(meter, at, exchange)
+        if "shift_noise" in figures:
+            noise = figures["centre_noise"] + figures["shift_noise"]
+            need = updated_need(state.need, at.step - schedule.skipped, noise, figures["row_power"])
+            state = replace(state, need=need)
+        if shots is not None:
+            figures["shots"] = shots.astype(np.float64)
+            if state.step not in schedule.shared:
+                state = replace(state, shots_left=state.shots_left - shots)
+        weights = np.where(self._stopped(state)[:, None], state.weights, weights)
+        scored = at.step not in schedule.checks and at.step not in schedule.evaluations
+        state = replace(state, step=at.step, scored=scored, weights=weights, moments=moments)
+        return Advance(state, figures, exchange)
+
+    def _position(self, state: State) -> Position:
+        return Position(state.step + 1, state.weights, state.moments, *self.batch(state.step + 1))
+
+    def _step_shots(self, state: State) -> Ints | None:
+        schedule = self.schedule
+        if schedule.shots is None:
+            return None
+        if state.step in schedule.shared:  # the round's other parts were priced at these
+            return np.full(len(state.weights), schedule.shots.mean)
+        return schedule.shots.choose(state.shots_left, schedule.free_steps(state.step), state.need)
+
+    def _outputs(self, state: State, meter: Meter, holding: Round, purpose: Purpose) -> Estimate:
+        request = self._request(state, meter, holding, purpose)
+        return self._read(state, meter, holding, purpose, request).mitigated.output
+
+    def _read(
+        self, state: State, meter: Meter, holding: Round, purpose: Purpose, request: Request
+    ) -> Exchange:
+        """One part of a round. Whichever is read first sends the whole, and the journal serves the rest."""
+        key = holding.parts[purpose].key
+        if key != holding.key:
+            shared = Shared(holding, purpose, partial(self._request, state, meter, holding))
+            request = replace(request, shared=shared)
+        return meter.read(key, request)
+
+    def _request(self, state: State, meter: Meter, holding: Round, purpose: Purpose) -> Request:
+        if purpose == "training":
+            return self.method.request(meter, self._position(state), self._step_shots(state))
+        inputs = self.checked.rows if purpose == "validation" else self._evaluated_rows
+        shots = np.full(len(state.weights), holding.shots) if self.schedule.shots else None
+        angles = self.model.angle_map(state.weights, inputs)
+        progress = state.step / max(1, self.schedule.steps)
+        return meter.unshifted(
+            angles, meter.deal(len(inputs)), shots, progress, holding.parts[purpose].repeats
+        )
 
     def _keep_best(self, state: State, loss: Floats) -> State:
         """A member that stops early goes back to its best weights."""
@@ -287,10 +263,9 @@ class Trainer:
             )
         return figures, decoder.answers(state.weights, part.mean)
 
-    def _sampled(self, split: Split) -> Ints:
+    def _sampled(self, split: Split, size: int) -> Ints:
         """The same rows at every evaluation."""
-        shuffled = generator(self._seed, "evaluation").permutation(len(split))
-        return np.sort(shuffled[: self.schedule.evaluation_rows])
+        return np.sort(generator(self.method.seed, "evaluation").permutation(len(split))[:size])
 
     def _inputs(self, split: Split, rows: Ints) -> Split:
         sample = split.take(rows)

@@ -24,7 +24,7 @@ from hwqnn.devices.noise import Noise
 from hwqnn.errors import InputError, optional_import
 from hwqnn.model.readout import WEAKEST_SIGNAL
 from hwqnn.placement.placement import Placement
-from hwqnn.training.evaluators import Estimate, Evaluator, Reading, Request, Round, Tally, TwinEvaluator
+from hwqnn.training.evaluators import Estimate, Evaluator, Reading, Request, Tally, TwinEvaluator
 from hwqnn.training.spec import MitigationName
 from hwqnn.twin.choice import too_wide
 from hwqnn.twin.output_rate import output_rate
@@ -122,6 +122,16 @@ def _outputs(reading: Reading, chosen: slice) -> Reading:
     return Reading(*(Estimate(mean[:, :, chosen], variance[:, :, chosen]) for mean, variance in reading))
 
 
+class Exchange(NamedTuple):
+    """What was asked and heard."""
+
+    key: str  # of the measurement that held it
+    request: Request
+    mitigated: Reading
+    raw: Reading
+    targets: Floats | None = None  # (tasks, readouts), for a step on the papers' own objective
+
+
 class LearnedTwins(NamedTuple):
     """What is known of a device around one measurement."""
 
@@ -138,7 +148,6 @@ class Meter:
     copies: tuple[int, ...]
     mitigation: Mitigation
     learned: Callable[[str], LearnedTwins] | None = None
-    round: Round | None = None
 
     @classmethod
     def on_twin(
@@ -165,18 +174,23 @@ class Meter:
         mitigation = Mitigation.of(methods, placement.copies, placement.rates)
         return cls(TwinEvaluator(twin, seed, purpose), copies or placement.everywhere, mitigation)
 
+    @classmethod
+    def unmitigated(cls, twin: Twin) -> "Meter":
+        """Measures on one twin, as it is."""
+        return cls(TwinEvaluator(lambda *_: twin, 0), (0,), Mitigation.of((), [twin.compiled], ()))
+
     def deal(self, tasks: int, turn: int = 0) -> Ints:
         """A copy for each task, in rotation. Each `turn` goes on from where the last left off."""
         return np.array(self.copies)[(np.arange(tasks) + turn * tasks) % len(self.copies)]
 
-    def read(self, key: str, request: Request) -> tuple[Reading, Reading]:
-        """The mitigated reading, and the raw one."""
-        return self.mitigation.read(self.evaluator, key, replace(request, round=self.round))
+    def read(self, key: str, request: Request) -> Exchange:
+        sent = request.shared.round.key if request.shared else key
+        return Exchange(sent, request, *self.mitigation.read(self.evaluator, key, request))
 
     def twins(self, key: str) -> LearnedTwins:
         if self.learned is None:
             return LearnedTwins(None, self.evaluator, self.evaluator)
-        return self.learned(self.round.key if self.round else key)
+        return self.learned(key)
 
     def unshifted(
         self, angles: Floats, copy: Ints, shots: Ints | None, progress: float, repeats: int = 1
@@ -186,4 +200,5 @@ class Meter:
 
     def outputs(self, key: str, angles: Floats, shots: Ints | None, progress: float = 0.0) -> Estimate:
         """Mitigated outputs (members, rows, readouts) at angles (members, rows, slots)."""
-        return self.read(key, self.unshifted(angles, self.deal(angles.shape[1]), shots, progress))[0].output
+        request = self.unshifted(angles, self.deal(angles.shape[1]), shots, progress)
+        return self.read(key, request).mitigated.output

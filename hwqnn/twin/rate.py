@@ -136,6 +136,7 @@ def random_angles(model: Model, rows: ArrayLike | None, count: int, rng: np.rand
     Where a random row or weight leaves the domain of a formula such as arccos, the angle itself is random.
     """
     angle_map = model.angle_map.circuit
+    chosen: Floats
     if model.mixed_features:  # a row only shifts angles that are uniform already
         turns = rng.uniform(-np.pi, np.pi, (count, len(model.weight_parameters)))
         chosen: Floats = np.empty((1, 0))

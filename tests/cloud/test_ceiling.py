@@ -11,7 +11,7 @@ from hwqnn import RunStopped
 from hwqnn.backends.cost import Budget, margin, price
 from hwqnn.execution.executor import Executor
 from hwqnn.execution.wallet import Wallet
-from hwqnn.training import surrogate
+from hwqnn.training.methods import twin_rounds
 from tests.cloud.jobs import write_job
 from tests.cloud.troubles import hidden_dead_copy
 from tests.jobs import small_job, small_setup
@@ -36,7 +36,7 @@ def slow_run(serve, tmp_path):
 
 
 def test_a_fallback_finishes_under_the_ceiling_that_the_report_shows(tmp_path, monkeypatch):
-    monkeypatch.setattr(surrogate, "_miss", lambda _, expected: np.ones(len(expected)))
+    monkeypatch.setattr(twin_rounds, "_miss", lambda _, expected: np.ones(len(expected)))
     job = small_job(FROM_TWIN, "device=fake_garnet", "execution.copies=1", "forecast.members=0")
     run = hwqnn.run(job, tmp_path)
     result = run.result

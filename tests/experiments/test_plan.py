@@ -18,8 +18,8 @@ from sklearn.datasets import load_iris
 from hwqnn.backends.protocol import Cost
 from hwqnn.data.dataset import load_dataset, load_samples
 from hwqnn.data.splits import FOLDS
+from hwqnn.experiments.search.candidates import Candidate, Candidates
 from hwqnn.experiments.search.search import SearchSpace, _Search
-from hwqnn.experiments.search.trials import Trial, Trials
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.storage import packaged
@@ -79,15 +79,17 @@ def test_whatever_the_scores_nothing_beats_the_choice_on_both_counts(seed, monke
         if job not in settings:
             steps = 4 if job.training.steps == "auto" else job.training.steps
             cost = Cost(usd=float(rng.integers(1, 7)))
-            settings[job] = SimpleNamespace(job=job, price=cost, schedule=SimpleNamespace(steps=steps))
+            settings[job] = SimpleNamespace(
+                job=job, price=cost, rounds=SimpleNamespace(schedule=SimpleNamespace(steps=steps))
+            )
             settings[job].scores = (
                 rng.normal(0.8, 0.02) + rng.normal(0, 0.02, FOLDS) + 0.02 * np.arange(FOLDS)
             )
-        return Trial(changes, settings[job], "too dear" if settings[job].price.usd == 6 else None)
+        return Candidate(changes, settings[job], "too dear" if settings[job].price.usd == 6 else None)
 
-    monkeypatch.setattr(Trials, "priced", priced)
-    monkeypatch.setattr("hwqnn.experiments.search.trials.device_for", lambda _: None)
-    monkeypatch.setattr(Trials, "score", lambda _, trial, fold: trial.experiment.scores[fold])
+    monkeypatch.setattr(Candidates, "priced", priced)
+    monkeypatch.setattr("hwqnn.prediction.experiment.device_for", lambda *_: None)
+    monkeypatch.setattr(Candidates, "score", lambda _, trial, fold: trial.experiment.scores[fold])
     search = _Search(Job.load({"device": "a", "data": "iris", "training": {"steps": 9}}))
     chosen = search.through(SearchSpace(["a", "b"]))
     assert not chosen.shortfall and len(chosen.scores) == FOLDS

@@ -8,7 +8,10 @@ import pytest
 
 import hwqnn
 from hwqnn import InputError
+from hwqnn.backends.cost import Budget
 from hwqnn.data.dataset import Split
+from hwqnn.execution.wallet import Wallet
+from hwqnn.prediction.approval import approve
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import simulate
 from hwqnn.training.loop import Trainer
@@ -22,7 +25,7 @@ def test_the_start_does_not_depend_on_the_test_labels():
     data = experiment.data
     flipped = replace(data, test=Split(data.test.rows, 1 - data.test.targets))
     other = Experiment(experiment.job, data=flipped, placement=experiment.placement)
-    np.testing.assert_array_equal(other.start, experiment.start)
+    np.testing.assert_array_equal(other.start.weights, experiment.start.weights)
 
 
 def test_the_l2_penalty_pulls_the_weights_towards_zero():
@@ -30,7 +33,7 @@ def test_the_l2_penalty_pulls_the_weights_towards_zero():
     step = "training={steps: 1, batch: 6, shots: exact, optimizer: sgd, learning_rate: 0.1}"
     plain, penalized = (small_setup(step, "execution.copies=1", f"training.l2={l2}") for l2 in (0, 2))
     difference = simulate(penalized).weights[0] - simulate(plain).weights[0]
-    np.testing.assert_allclose(difference, -0.1 * 2 * plain.start, atol=1e-12)
+    np.testing.assert_allclose(difference, -0.1 * 2 * plain.start.weights, atol=1e-12)
 
 
 def test_a_run_on_a_far_noisier_device_leaves_its_band(tmp_path):
@@ -52,7 +55,10 @@ def test_a_long_simulation_is_announced_and_an_endless_one_is_refused(caplog):
     def check(qubits, steps, layers=3):
         training = f"training={{steps: {steps}, batch: full, shots: 100}}"
         model = f"model={{qubits: {qubits}, layers: {layers}}}"
-        small_setup("simulator=aer", training, model, "execution={copies: 1, probe: false}").check_backend()
+        approve(
+            small_setup("simulator=aer", training, model, "execution={copies: 1, probe: false}"),
+            Wallet(Budget()),
+        )
 
     with caplog.at_level(logging.WARNING, "hwqnn"):
         check(2, 10)

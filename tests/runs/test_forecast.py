@@ -4,8 +4,7 @@ import pytest
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import forecast, simulate
 from hwqnn.prediction.prediction import Prediction
-from hwqnn.prediction.price import measurement_cost
-from tests.jobs import load_job, small_setup
+from tests.jobs import load_job, price_parts, small_setup
 
 
 def test_the_band_holds_ninety_percent_of_fresh_runs():
@@ -33,15 +32,15 @@ def test_the_tightened_r1_applies_to_the_packaged_sgd_job_and_holds():
 def test_a_long_run_probes_again_within_a_tenth_of_its_price(optimizer, probed):
     experiment = Experiment(load_job("quickstart", [f"training.optimizer={optimizer}"]))
     assert list(experiment.schedule.probes) == probed
-    assert experiment.price_parts["probe"].usd < 0.1 * sum(
-        part.usd for part in experiment.price_parts.values()
+    assert price_parts(experiment)["probe"].usd < 0.1 * sum(
+        part.usd for part in price_parts(experiment).values()
     )
 
 
 def test_the_textbook_price_is_ibms_formula():
     textbook = ["training={steps: 100, batch: 16, shots: 1024}", "execution.copies=1"]
     experiment = Experiment(load_job("quickstart", textbook))
-    cost, circuits = experiment.price_parts["training"], 100 * 16 * 33
+    cost, circuits = price_parts(experiment)["training"], 100 * 16 * 33
     shot_seconds = 259e-6 + experiment.placement.best.native.duration_ns(experiment.device.calibration) * 1e-9
     assert (cost.circuits, cost.shots, cost.submissions) == (circuits, 1024 * circuits, 100)
     assert cost.usd == pytest.approx(96 / 60 * 100 * np.ceil(2.65 + 16 * 33 * (0.0002 + 1024 * shot_seconds)))
@@ -49,8 +48,8 @@ def test_the_textbook_price_is_ibms_formula():
 
 def test_automatic_shots_fill_the_seconds_that_ibm_bills_and_a_small_run_keeps_a_small_probe():
     experiment = small_setup("training.batch=24", "execution.copies=1")
-    rule, placement = experiment.schedule.shots, experiment.placement
-    rows = experiment.trainer.gradient.table_rows(24, 1)
-    paid, more = (measurement_cost(placement, (1,), rows, shots).usd for shots in (rule.mean, rule.mean + 1))
+    rule = experiment.schedule.shots
+    rows = experiment.rounds.rows["training"]
+    paid, more = (experiment.pricing.measurement(rows, shots).usd for shots in (rule.mean, rule.mean + 1))
     assert rule.fewest == rule.most < 1024 and paid < more
-    assert small_setup("training.shots=32").price_parts["probe"].qpu_seconds == 3
+    assert price_parts(small_setup("training.shots=32"))["probe"].qpu_seconds == 3

@@ -74,7 +74,7 @@ def test_a_job_finds_a_run_beside_it_and_its_scaling_is_in_the_identity(first):
     job = hwqnn.Job.load(place / "job.yaml")
     experiment = Experiment(job)
     assert experiment.data.test.rows == pytest.approx(first.model_.checked(X[NEW]).features)
-    assert experiment.start.tolist() == first.weights_.tolist()
+    assert experiment.start.weights.tolist() == first.weights_.tolist()
     assert experiment.identity != Experiment(job.with_({"model.weights": first.weights_})).identity
 
 
@@ -116,7 +116,7 @@ def test_a_bare_list_is_taken_only_where_qiskit_has_the_same_order(tmp_path, rng
         (tmp_path / "job.yaml").write_text(json.dumps(job.with_({"model.weights": named}).document()))
         job = hwqnn.Job.load(tmp_path / "job.yaml")
     experiment = Experiment(job)
-    assert experiment.placement.ideal.outputs(experiment.start, rows)[:, 0] == pytest.approx(right)
+    assert experiment.placement.ideal.outputs(experiment.start.weights, rows)[:, 0] == pytest.approx(right)
     assert not experiment.data.cautions
 
 

@@ -11,17 +11,16 @@ from hwqnn.execution.executor import Executor
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.wallet import Wallet
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.prediction.price import waits
 from hwqnn.runs import knowledge
 from hwqnn.runs.learning import probe_work, read_probe
 from hwqnn.runs.training import DeviceTraining
-from hwqnn.training import surrogate
 from hwqnn.training.evaluators import Estimate
-from hwqnn.training.surrogate import MOST_MISS, _correction, _miss
+from hwqnn.training.methods import twin_rounds
+from hwqnn.training.methods.twin_rounds import MOST_MISS, _correction, _miss
 from tests.jobs import load_job, small_job, small_setup
 
 FROM_TWIN = ("training={steps: auto, batch: full, evaluations: auto, start: twin, starts: 2}",)
-RIDERS = (
+ALL_PURPOSES = (
     "data.validation=10",
     "training={steps: 8, evaluations: 2, patience: 9, shots: 400, optimizer: adam}",
 )
@@ -51,9 +50,10 @@ def train(experiment, journal=None, distort=None, kill_after=None):
 
 
 def all_shared(*overrides):
-    experiment = small_setup(*RIDERS, *overrides)
-    experiment.schedule = replace(experiment.schedule, probes={0: 50, 4: 800, 8: 400}, shared=(0, 4, 8))
-    return experiment
+    experiment = small_setup(*ALL_PURPOSES, *overrides)
+    return experiment.with_(
+        schedule=replace(experiment.schedule, probes={0: 50, 4: 800, 8: 400}, shared=(0, 4, 8))
+    )
 
 
 @pytest.mark.parametrize(
@@ -64,13 +64,13 @@ def test_by_default_a_run_waits_once_a_step_and_pays_its_quote(overrides):
     _, journal, _ = train(experiment)
     keys = journal.complete_keys()
     assert "round-0" in keys
-    assert len(keys) == waits(experiment.schedule, (1,))
+    assert len(keys) == experiment.pricing.waits(experiment.rounds)
     assert vars(journal.spent()) == pytest.approx(vars(experiment.price))
 
 
-def test_riders_measure_what_they_would_alone():
+def test_the_parts_of_a_round_measure_what_they_would_alone():
     shared, apart = all_shared(), all_shared()
-    apart.schedule = replace(apart.schedule, shared=())
+    apart = apart.with_(schedule=replace(apart.schedule, shared=()))
     (mine, journal, records), (theirs, _, expected) = train(shared), train(apart)
     assert len(journal.complete_keys()) == 8 + 2
     assert vars(journal.spent()) == pytest.approx(vars(shared.price))
@@ -85,7 +85,7 @@ def test_riders_measure_what_they_would_alone():
         assert found.rate.value == pytest.approx(wanted.rate.value, abs=0.02)
 
 
-def test_an_evaluation_does_not_ride_at_many_times_its_shots():
+def test_an_evaluation_shares_no_round_at_many_times_its_shots():
     experiment = small_setup("training={shots: 20000, evaluation_shots: 10, optimizer: adam}")
     assert 4 not in experiment.schedule.shared
 
@@ -160,7 +160,7 @@ def test_the_fallback_keeps_to_the_budget(share, falls_back):
 @pytest.fixture
 def failing_twin(monkeypatch):
     """The twin misses the first round."""
-    monkeypatch.setattr(surrogate, "_miss", lambda measured, expected: np.ones(len(expected)))
+    monkeypatch.setattr(twin_rounds, "_miss", lambda measured, expected: np.ones(len(expected)))
 
 
 def test_from_a_random_start_the_fallback_is_a_whole_training(failing_twin):

@@ -90,9 +90,8 @@ def test_no_test_row_has_a_say_in_the_expected_gap():
     first = Experiment(job())
     test = first.data.test
     spoilt = replace(first.data, test=replace(test, rows=-test.rows, targets=1 - test.targets))
-    first.schedule = replace(first.schedule, shots=None)
-    second = Experiment(first.job, data=spoilt)
-    second.schedule = first.schedule
+    first = first.pinned(schedule=first.schedule.exact())
+    second = Experiment(first.job, data=spoilt, schedule=first.schedule)
     assert gap_of(second) == gap_of(first) > 0
 
 

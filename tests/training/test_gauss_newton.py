@@ -5,7 +5,7 @@ from scipy.optimize import brentq
 from hwqnn.data.dataset import Split
 from hwqnn.training.meter import Meter
 from hwqnn.training.optimizers import damped_step
-from tests.jobs import small_setup
+from tests.jobs import estimated_gradient, small_setup
 
 LINEAR = "model={encoding: linear, qubits: 2, layers: 1}"
 CASES = {
@@ -48,7 +48,7 @@ def test_a_damped_step_solves_the_plain_equations(case, rng):
     batch = Split(train.rows, train.targets, trainer.objective.row_weights(train))
     weights = experiment.model.random_weights(rng, 2)
     radii = rng.uniform(0.1, 0.3, weights.shape)
-    gradient = trainer.gradient.estimate(Meter.on_twin(experiment.placement, 0), 1, 0.0, weights, batch, None)
+    gradient = estimated_gradient(trainer.method, Meter.on_twin(experiment.placement, 0), weights, batch)
     for member, found in enumerate(damped_step(gradient, radii)):
         matrix, radius = plain_matrix(experiment, weights[member], batch), radii[member]
 

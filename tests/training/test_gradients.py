@@ -14,9 +14,10 @@ from hwqnn.prediction.experiment import Experiment
 from hwqnn.training.evaluators import DeviceEvaluator
 from hwqnn.training.meter import Meter
 from hwqnn.training.optimizers import Adam
-from hwqnn.training.schedule import GradientNoise, ShotRule, frugal_shots
+from hwqnn.training.schedule import ShotRule
+from hwqnn.training.sizes import GradientNoise, frugal_shots
 from tests.circuits import central_difference, device, random_model
-from tests.jobs import small_job, small_setup
+from tests.jobs import estimated_gradient, small_job, small_setup
 
 
 def batch_of(experiment, rows):
@@ -26,16 +27,15 @@ def batch_of(experiment, rows):
 def true_gradient(experiment, batch):
     twin = hwqnn.Twin(experiment.placement.best)
     return central_difference(
-        lambda w: np.mean((twin.outputs(w, batch.rows) - batch.targets) ** 2), experiment.start
+        lambda w: np.mean((twin.outputs(w, batch.rows) - batch.targets) ** 2), experiment.start.weights
     )
 
 
 def estimates(experiment, batch, members, shots, meter=None, step=1):
-    weights = np.tile(experiment.start, (members, 1))
+    weights = np.tile(experiment.start.weights, (members, 1))
     shots = None if shots is None else np.full(members, shots)
-    return experiment.trainer.gradient.estimate(
-        meter or Meter.on_twin(experiment.placement, 0), step, 0.0, weights, batch, shots
-    )
+    meter = meter or Meter.on_twin(experiment.placement, 0)
+    return estimated_gradient(experiment.trainer.method, meter, weights, batch, shots, step)
 
 
 def test_exact_gradient_with_shared_and_controlled_weights():
@@ -86,7 +86,8 @@ def test_a_packed_table_measures_what_the_twin_says(rows):
         measured.linearized()[0].by_circuit, exact.linearized()[0].by_circuit, atol=1e-3
     )
     np.testing.assert_allclose(measured.mean, exact.mean, atol=1e-3)
-    assert [work.angles.shape[:2] for work in works] == [(experiment.trainer.gradient.table_rows(rows, 3), 3)]
+    priced = experiment.trainer.method.step_rows(replace(experiment.schedule, batch=rows), 3)
+    assert [work.angles.shape[:2] for work in works] == [(priced, 3)]
 
 
 def test_a_weight_without_effect_is_never_shifted():

@@ -7,13 +7,13 @@ from sklearn.metrics import log_loss
 
 import hwqnn
 from hwqnn.errors import InputError
-from hwqnn.prediction.automatic import class_weights
 from hwqnn.prediction.bounds import job_bounds
+from hwqnn.training.automatic import class_weights
 from hwqnn.training.evaluators import Estimate
-from hwqnn.training.loop import Trainer
 from hwqnn.training.meter import Meter
+from hwqnn.training.methods import trainer_for
 from hwqnn.training.spec import TrainingSpec
-from tests.jobs import small_job, small_setup
+from tests.jobs import estimated_gradient, small_job, small_setup
 from tests.model.reference import circuit_outputs, differences
 
 LINEAR = "model={encoding: linear, qubits: 3, layers: 1}"
@@ -68,7 +68,9 @@ def plain_loss(experiment, weights, shares):
 def estimate(trainer, experiment, weights, shots=None, step=1):
     batch = replace(experiment.data.train, weights=trainer.objective.row_weights(experiment.data.train))
     shots = None if shots is None else np.full(len(weights), shots)
-    return trainer.gradient.estimate(Meter.on_twin(experiment.placement, 0), step, 0.0, weights, batch, shots)
+    return estimated_gradient(
+        trainer.method, Meter.on_twin(experiment.placement, 0), weights, batch, shots, step
+    )
 
 
 @pytest.mark.parametrize(
@@ -86,8 +88,9 @@ def estimate(trainer, experiment, weights, shots=None, step=1):
 def test_each_objective_and_its_gradient_match_a_plain_reference(settings, rng):
     experiment = small_setup(*EXACT, "model.layers=1", *settings)
     shares = rng.uniform(0.2, 3, 9)
-    experiment.data = replace(experiment.data, train=replace(experiment.data.train, weights=shares))
-    start, trainer = experiment.start, experiment.trainer
+    weighted = replace(experiment.data, train=replace(experiment.data.train, weights=shares))
+    experiment = experiment.with_(data=weighted)
+    start, trainer = experiment.start.weights, experiment.trainer
     found = estimate(trainer, experiment, start[None])
     assert found.loss[0] == pytest.approx(plain_loss(experiment, start, shares), abs=1e-9)
     for direction in rng.normal(size=(2, len(start))):
@@ -100,7 +103,7 @@ def test_each_objective_and_its_gradient_match_a_plain_reference(settings, rng):
 def test_gauss_newton_is_the_hessian_where_the_scores_are_linear():
     """Which they are in the head's own weights."""
     experiment = small_setup(*EXACT, LINEAR, IRIS)
-    start, head = experiment.start, experiment.model.head_weights
+    start, head = experiment.start.weights, experiment.model.head_weights
 
     def gradient(tail):
         weights = np.concatenate([start[: head.start], tail])
@@ -117,7 +120,7 @@ def test_gauss_newton_is_the_hessian_where_the_scores_are_linear():
 
 def test_few_shots_leave_little_bias_in_the_cross_entropy_and_its_slopes(rng):
     experiment = small_setup(*EXACT, LINEAR, CANCER)
-    objective, weights = experiment.trainer.objective, experiment.start.copy()
+    objective, weights = experiment.trainer.objective, experiment.start.weights.copy()
     weights[experiment.model.head_weights] = 0.3, 1.0
     truth, targets = np.linspace(0.2, 0.8, 9)[:, None], experiment.data.train.targets
     measured = Estimate.of(rng.binomial(24, truth, (10_000, 9, 1)), np.array(24))
@@ -131,18 +134,20 @@ def test_few_shots_leave_little_bias_in_the_cross_entropy_and_its_slopes(rng):
 
 def test_a_gradient_through_a_head_knows_its_own_noise():
     experiment = small_setup(*EXACT, LINEAR, IRIS)
-    found = estimate(experiment.trainer, experiment, np.tile(experiment.start, (1500, 1)), shots=200)
+    found = estimate(experiment.trainer, experiment, np.tile(experiment.start.weights, (1500, 1)), shots=200)
     noise = (found.centre_noise + found.shift_noise).mean()
     assert noise == pytest.approx(9 * found.mean.var(axis=0).sum(), rel=0.06)
-    exact = estimate(experiment.trainer, experiment, experiment.start[None]).total[0]
+    exact = estimate(experiment.trainer, experiment, experiment.start.weights[None]).total[0]
     assert found.squared_norm(9).mean() == pytest.approx(exact @ exact, rel=0.02)
 
 
 def test_spsa_points_along_the_gradient_of_every_layer():
     exact = small_setup(*EXACT, LINEAR, CANCER)
-    noisy = Trainer(exact.model, exact.data, replace(exact.schedule, gradient="spsa"), 0)
-    found = np.mean([estimate(noisy, exact, exact.start[None], step=step).mean[0] for step in range(200)], 0)
-    wanted = estimate(exact.trainer, exact, exact.start[None]).mean[0]
+    noisy = trainer_for(exact.model, exact.data, replace(exact.schedule, gradient="spsa"), 0)
+    found = np.mean(
+        [estimate(noisy, exact, exact.start.weights[None], step=step).mean[0] for step in range(200)], 0
+    )
+    wanted = estimate(exact.trainer, exact, exact.start.weights[None]).mean[0]
     for part in (
         slice(exact.model.mixing_weights.start),
         exact.model.mixing_weights,
@@ -154,11 +159,11 @@ def test_spsa_points_along_the_gradient_of_every_layer():
 def test_batches_drawn_by_weight_give_the_weighted_loss():
     still = "batch: 4, steps: 400, learning_rate: 1.0e-12, initial_range: [0, 0]"
     experiment = small_setup(*EXACT, CANCER, f"training={{{still}}}")
-    experiment.schedule = replace(experiment.schedule, class_weights=(20.0, 1.0), shots=None)
-    history = experiment.trainer.train(Meter.on_twin(experiment.placement, 0), experiment.start[None])
+    experiment = experiment.pinned(schedule=replace(experiment.schedule.exact(), class_weights=(20.0, 1.0)))
+    history = experiment.trainer.train(Meter.on_twin(experiment.placement, 0), experiment.start.weights[None])
     shares = np.where(experiment.data.train.targets[:, 0], 1, 20)
-    wanted = plain_loss(experiment, experiment.start, shares)
-    assert abs(wanted - plain_loss(experiment, experiment.start, None)) > 0.05
+    wanted = plain_loss(experiment, experiment.start.weights, shares)
+    assert abs(wanted - plain_loss(experiment, experiment.start.weights, None)) > 0.05
     assert history.final("train_loss")[0] == pytest.approx(wanted)
     assert history.curve("batch_loss").mean() == pytest.approx(wanted, abs=0.02)
 

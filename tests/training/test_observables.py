@@ -49,9 +49,9 @@ def test_readings_have_the_twins_mean_and_their_stated_variance(source):
         )
     drawn = meter.read("", request(placement, angles.repeat(1000, axis=0), np.array([20])))
     outputs, plus, minus = placement.twin().shifted(angles)
-    assert exact[1].output.mean[0] == pytest.approx(outputs)
-    assert exact[1].difference.mean[0] == pytest.approx((plus - minus)[..., model.angle_map.trainable_slots])
-    for found, expected in zip([*drawn[0], *drawn[1]], [*exact[0], *exact[1]], strict=True):
+    assert exact.raw.output.mean[0] == pytest.approx(outputs)
+    assert exact.raw.difference.mean[0] == pytest.approx((plus - minus)[..., model.angle_map.trainable_slots])
+    for found, expected in zip([*drawn.mitigated, *drawn.raw], [*exact.mitigated, *exact.raw], strict=True):
         stated = found.variance.mean(axis=1)
         assert (np.abs(found.mean.mean(axis=1) - expected.mean[:, 0]) < 4 * np.sqrt(stated / 1000)).all()
         assert found.mean.var(axis=1) == pytest.approx(stated, rel=0.2)

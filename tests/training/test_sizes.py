@@ -2,7 +2,7 @@ import pytest
 
 from hwqnn.prediction.experiment import Experiment
 from tests.circuits import device
-from tests.jobs import load_job, small_setup
+from tests.jobs import load_job, price_parts, small_setup
 
 
 def quickstart(*overrides):
@@ -31,7 +31,7 @@ def test_gauss_newton_is_the_default_where_it_can_work_and_adam_keeps_its_sizes(
 def test_the_quickstart_takes_fifteen_submissions_and_thirty_seconds_beyond_their_fixed_cost(rows):
     experiment = quickstart("device=fake_fez", f"data.train={rows}")
     price = experiment.price
-    assert experiment.price_parts["training"].qpu_seconds == 4 * experiment.schedule.steps
+    assert price_parts(experiment)["training"].qpu_seconds == 4 * experiment.schedule.steps
     assert price.submissions <= 15
     assert price.qpu_seconds - price.submissions * experiment.device.profile.timing.submission_seconds < 30
 
@@ -41,7 +41,7 @@ def test_cheaper_rows_buy_more_of_them_in_the_same_seconds():
         quickstart("data.train=400", "data.test=50", f"timing={{row_seconds: {seconds}}}")
         for seconds in (0.0002, 0.002)
     )
-    bought, fewer = (experiment.price_parts["training"] for experiment in (cheap, dear))
+    bought, fewer = (price_parts(experiment)["training"] for experiment in (cheap, dear))
     assert bought.circuits > 1.5 * fewer.circuits
     assert bought.qpu_seconds <= fewer.qpu_seconds
 

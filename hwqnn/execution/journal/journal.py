@@ -12,6 +12,7 @@ from hwqnn.compiler.native import NativeCircuit
 from hwqnn.execution.journal.keys import circuit_document, circuit_from
 from hwqnn.execution.journal.ledger import Ledger
 from hwqnn.execution.journal.store import Store, pack, unpack
+from hwqnn.migrations import notes_in_state, upgraded_state
 from hwqnn.storage import damaged, decoding
 
 
@@ -78,7 +79,7 @@ class Journal:
         if step is None:
             return None
         found = self.store.read("SELECT name, array FROM states WHERE step = ?", (step,))
-        return {name: unpack(array) for name, array in found}
+        return upgraded_state({name: unpack(array) for name, array in found})
 
     def steps(self) -> list[Step]:
         steps = []
@@ -98,7 +99,7 @@ class Journal:
 
     def notes(self, kind: str) -> list[dict[str, Any]]:
         found = self.store.read("SELECT payload FROM notes WHERE kind = ? ORDER BY id", (kind,))
-        return [self._document(payload) for (payload,) in found]
+        return [self._document(payload) for (payload,) in found] or notes_in_state(kind, self.last_state)
 
     def note_start(self) -> None:
         self.note("started", {"stops": len(self.notes("stopped"))})

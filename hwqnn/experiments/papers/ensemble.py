@@ -1,17 +1,14 @@
-"""Zhu's single-sample SGD for many seeds at once, each with a split, a start and an order of its own.
-
-The training loop's members share their rows, and a step of one row is nearly all overhead. Side by side,
-the seeds share it.
-"""
+"""Trains many seeds of Zhu's job as one ensemble, since a step of one row is nearly all overhead."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
 
-from hwqnn.arrays import Floats, Ints, generator
+from hwqnn.arrays import Floats, generator
 from hwqnn.data.dataset import Split
 from hwqnn.experiments.cell import CURVES, CellResult, Row, results_csv
 from hwqnn.experiments.grid import Cell
@@ -23,9 +20,11 @@ from hwqnn.records.folder import claimed
 from hwqnn.records.record import VERSION, Record
 from hwqnn.report.progress import progress
 from hwqnn.storage import write_file
+from hwqnn.training.loop import Trainer
+from hwqnn.training.meter import Meter
 
-_MEMBERS = 100
-# All that may differ from the packaged job. Any other change needs the training loop.
+_MEMBERS = 400  # a step's overhead is then a small share of it
+# All that may differ from the packaged job. Any other change trains each seed alone.
 _FREE: dict[str, Any] = {
     "seed": True,
     "data": {"spread", "scaling"},
@@ -81,45 +80,45 @@ def _block(path: Path, job: Job, seeds: range) -> tuple[Path, _Block]:
     return path, _Block(results=train_seeds(job, seeds))
 
 
-def train_seeds(job: Job, seeds: Sequence[int]) -> list[CellResult]:
-    """θ ← θ − 2η(y − t)·∂y/∂θ, on one row (x, t) that is drawn anew at each step.
+class _OwnRows(Trainer):
+    """Each member has training rows of its own, and draws one of them at each step."""
 
-    A seed has the split and the start that a run would give it, whichever seeds are beside it.
-    """
+    def __init__(self, first: Experiment, members: Sequence[Experiment]) -> None:
+        super().__init__(first.pinned(schedule=replace(first.schedule, evaluations={})).trainer.method)
+        self._rows = np.array([member.data.train.rows for member in members])
+        self._targets = np.array([member.data.train.targets for member in members])
+        # From one stream, since the loop's stream for each step would cost more than the step.
+        streams = [generator(member.job.seed, "order") for member in members]
+        self._orders = np.array(
+            [rng.integers(len(first.data.train), size=self.schedule.steps) for rng in streams]
+        )
+
+    def batch(self, step: int) -> tuple[Split, float]:
+        chosen = np.arange(len(self._rows)), self._orders[:, step - 1], None
+        return Split(self._rows[chosen], self._targets[chosen]), np.inf
+
+
+def train_seeds(job: Job, seeds: Sequence[int]) -> list[CellResult]:
+    """A seed has the split and the start that a run would give it, whichever seeds are beside it."""
     first = Experiment(job)
-    twin, angle_map, schedule = first.placement.twin(), first.model.angle_map, first.schedule
-    each = [
-        Experiment(job.with_(seed=seed), samples=first.samples, placement=first.placement) for seed in seeds
-    ]
-    rows = np.array([one.data.train.rows for one in each])
-    targets = np.array([one.data.train.targets for one in each])
-    orders = np.array([_order(seed, rows.shape[1], schedule.steps) for seed in seeds])
-    weights = np.array([one.start for one in each])
-    members = np.arange(len(each))
+    members = [first.with_({"seed": seed}, placement=first.placement) for seed in seeds]
+    twin, trainer = first.placement.twin(), _OwnRows(first, members)
+    meter = Meter.unmitigated(twin)
 
     def scores(vector: Floats, split: Split) -> Floats:
-        outputs = twin.at(angle_map(vector, split.rows))
+        outputs = twin.outputs(vector, split.rows)
         return np.mean([(outputs - split.targets) ** 2, (outputs > 0.5) == split.targets], axis=(1, 2))
 
     measured = []
-    for step in range(schedule.steps + 1):
-        if step:
-            chosen = members, orders[:, step - 1], None
-            outputs, slopes = twin.slopes(angle_map(weights, rows[chosen]))
-            jacobian = angle_map.to_weights(slopes, weights, rows[chosen])[:, 0, 0]
-            errors = (outputs - targets[chosen])[:, 0]
-            weights = weights - 2 * schedule.learning_rates[step - 1] * errors * jacobian
-        if step in schedule.evaluations:
-            pairs = zip(weights, each, strict=True)
+    start = trainer.start(np.array([member.start.weights for member in members]))
+    for state, *_ in trainer.advances(start, lambda: meter):
+        if state.step in first.schedule.evaluations:
+            pairs = zip(state.weights, members, strict=True)
             measured.append([[scores(w, one.data.train), scores(w, one.data.test)] for w, one in pairs])
     # From (evaluations, members, splits, measures) to a curve for each member, in the order of CURVES.
-    curves = np.transpose(measured, (1, 3, 2, 0)).reshape(len(each), len(CURVES), -1)
-    return [_result(sorted(schedule.evaluations), *parts) for parts in zip(curves, weights, strict=True)]
-
-
-def _order(seed: int, rows: int, steps: int) -> Ints:
-    """From one stream, since the loop's stream for each step would cost more than the step."""
-    return generator(seed, "order").integers(rows, size=steps)
+    curves = np.transpose(measured, (1, 3, 2, 0)).reshape(len(members), len(CURVES), -1)
+    steps = sorted(first.schedule.evaluations)
+    return [_result(steps, *parts) for parts in zip(curves, state.weights, strict=True)]
 
 
 def _result(steps: list[int], values: Floats, weights: Floats) -> CellResult:

@@ -8,7 +8,7 @@ from hwqnn.backends.cost import Budget
 from hwqnn.backends.protocol import Cost
 from hwqnn.data.dataset import Dataset
 from hwqnn.data.splits import FOLDS
-from hwqnn.experiments.search.trials import Trial
+from hwqnn.experiments.search.candidates import Candidate
 from hwqnn.prediction.baselines import classical_scores
 from hwqnn.records.record import Record
 
@@ -31,11 +31,11 @@ class Option(Record):
     folds: int
 
     @classmethod
-    def of(cls, trial: Trial) -> "Option":
-        job, schedule = trial.experiment.job, trial.experiment.schedule
+    def of(cls, candidate: Candidate) -> "Option":
+        job, schedule = candidate.experiment.job, candidate.experiment.rounds.schedule
         method = "twin gradients" if schedule.gradient == "twin" else schedule.optimizer
         return cls(
-            names=trial.names,
+            names=candidate.names,
             device=job.device,
             encoding=None if job.model.circuit else job.model.encoding,
             layers=None if job.model.circuit else job.model.layers,
@@ -44,10 +44,10 @@ class Option(Record):
             batch=schedule.batch,
             shots=schedule.shots.mean if schedule.shots else 0,
             learning_rate=job.training.learning_rate,
-            cost=trial.experiment.price,
-            score=trial.score,
-            deviation=stdev(trial.scores),
-            folds=len(trial.scores),
+            cost=candidate.experiment.price,
+            score=candidate.score,
+            deviation=stdev(candidate.scores),
+            folds=len(candidate.scores),
         )
 
 

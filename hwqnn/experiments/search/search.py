@@ -42,8 +42,8 @@ from typing import Any
 
 from hwqnn.data.splits import FOLDS
 from hwqnn.errors import InputError
+from hwqnn.experiments.search.candidates import Candidate, Candidates
 from hwqnn.experiments.search.result import Option, PlanResult, baselines
-from hwqnn.experiments.search.trials import Trial, Trials
 from hwqnn.job.job import Job
 from hwqnn.report.progress import progress
 from hwqnn.training.spec import TrainingSpec
@@ -76,14 +76,14 @@ def plan_job(job: Job, space: SearchSpace) -> PlanResult:
     with progress("Planning"):
         search = _Search(job)
         chosen = search.through(space)
-    trials = search.trials
-    folds = [trials.fold(trials.base, index) for index in range(FOLDS)]
-    guessing, *classical = baselines(folds, trials.balanced)
-    options = [Option.of(trial) for trial in sorted(search.affordable, key=_ORDER)]
+    candidates = search.candidates
+    folds = [candidates.fold(candidates.base, index) for index in range(FOLDS)]
+    guessing, *classical = baselines(folds, candidates.balanced)
+    options = [Option.of(candidate) for candidate in sorted(search.affordable, key=_ORDER)]
     in_time = ["Each fold trained on rows before those that it scored."] if folds[0].time_order else []
     return PlanResult(
-        task=trials.base.data.labels.task,
-        balanced=trials.balanced,
+        task=candidates.base.data.labels.task,
+        balanced=candidates.balanced,
         budget=job.budget,
         choice=Option.of(chosen),
         changes=chosen.changes,
@@ -92,23 +92,23 @@ def plan_job(job: Job, space: SearchSpace) -> PlanResult:
         baselines=classical,
         guessing=guessing,
         validation_rows=sum(len(fold.test) for fold in folds),
-        notes=[*trials.base.data.notes, *in_time, *dict.fromkeys(search.notes)],
+        notes=[*candidates.base.data.notes, *in_time, *dict.fromkeys(search.notes)],
     )
 
 
 class _Search:
     def __init__(self, job: Job) -> None:
-        self.trials = Trials(job)
-        self.tried: dict[Job, Trial] = {}
+        self.candidates = Candidates(job)
+        self.tried: dict[Job, Candidate] = {}
         self.notes: list[str] = []
 
     @property
-    def affordable(self) -> list[Trial]:
-        return [trial for trial in self.tried.values() if not trial.shortfall]
+    def affordable(self) -> list[Candidate]:
+        return [candidate for candidate in self.tried.values() if not candidate.shortfall]
 
-    def through(self, space: SearchSpace) -> Trial:
+    def through(self, space: SearchSpace) -> Candidate:
         """Vary one thing at a time about the best so far."""
-        job = self.trials.job
+        job = self.candidates.job
         home = {"device": job.device if job.device in space.devices else space.devices[0]}
         defaults = home | {f"training.{name}": getattr(TrainingSpec(), name) for name in _METHOD + _SIZES}
         axes: dict[str, Sequence[Any]] = {"device": space.devices, "training.start": space.start}
@@ -118,7 +118,8 @@ class _Search:
         axes |= {f"training.{name}": getattr(space, name) or ("auto",) for name in _SIZES}
         for name, values in axes.items():  # a misspelt value or device ends the plan before any work
             for value in values:
-                self.trials.device(Job.load(home | {"data": "X"}, {name: value}).device)
+                device = Job.load(home | {"data": "X"}, {name: value}).device
+                _ = self.candidates.variant({"device": device}).believed_device
         if job.training.shots != "exact":  # which no device can run
             self.add(home, "the job as it stands")
         self.add(defaults, DEFAULTS)
@@ -127,66 +128,79 @@ class _Search:
         # A method and an encoding suit each other or not, and the best device depends on all the rest.
         rounds = [("device",), ("training.start", "model.encoding"), ("model.layers",), ("training.start",)]
         rounds += [*((f"training.{name}",) for name in _SIZES), ("device",)]
-        searched: list[Trial] = []
+        searched: list[Candidate] = []
         for varied in rounds:
             if varied == ("training.start",) and leader["training.start"] == "twin":
                 continue  # only the twin's start, which is far cheaper, gets a second chance
             names = [name for name in varied if name in axes]
             if names == ["training.steps"] and searched and not space.steps:
-                steps = self.best(searched).experiment.schedule.steps
+                steps = self.best(searched).experiment.rounds.schedule.steps
                 axes["training.steps"] = (max(1, steps // 2), 2 * steps)
             for values in product(*(axes[name] for name in names)):
                 changes = leader | dict(zip(names, values, strict=True))
-                trial = self.add(changes)
-                while trial and trial.shortfall and not space.steps and trial.experiment.schedule.steps > 1:
-                    trial = self.add(changes | {"training.steps": trial.experiment.schedule.steps // 2})
-                if trial:
-                    searched.append(trial)
+                candidate = self.add(changes)
+                while (
+                    candidate
+                    and candidate.shortfall
+                    and not space.steps
+                    and candidate.experiment.rounds.schedule.steps > 1
+                ):
+                    candidate = self.add(
+                        changes | {"training.steps": candidate.experiment.rounds.schedule.steps // 2}
+                    )
+                if candidate:
+                    searched.append(candidate)
             if searched:  # steps that were halved to fit the budget do not carry over
                 best = self.best(searched).experiment.job
                 leader |= {name: attrgetter(name)(best) for name, values in axes.items() if len(values) > 1}
         return self.choice()
 
-    def add(self, changes: dict[str, Any], name: str | None = None) -> Trial | None:
+    def add(self, changes: dict[str, Any], name: str | None = None) -> Candidate | None:
         """Price a setting and, if it is affordable, give it a first score. None if it cannot run."""
         try:
-            trial = self.trials.priced(changes)
-            trial = self.tried.get(trial.experiment.job, trial)
-            if not trial.shortfall:
-                self.score(trial, FOLDS if name else _FIRST_FOLDS)
+            candidate = self.candidates.priced(changes)
+            candidate = self.tried.get(candidate.experiment.job, candidate)
+            if not candidate.shortfall:
+                self.score(candidate, FOLDS if name else _FIRST_FOLDS)
         except InputError as error:
             self.notes.append(f"Left out {changes['device']} with some settings: {error}")
             return None
-        self.tried[trial.experiment.job] = trial
-        if name and trial.shortfall:
-            self.notes.append(f"Left out {name}: {trial.shortfall}.")
+        self.tried[candidate.experiment.job] = candidate
+        if name and candidate.shortfall:
+            self.notes.append(f"Left out {name}: {candidate.shortfall}.")
         elif name:
-            trial.names.append(name)
-        return trial
+            candidate.names.append(name)
+        return candidate
 
-    def score(self, trial: Trial, folds: int) -> None:
-        if len(trial.scores) < folds:
-            log.info("Training a setting for %s on %d folds.", trial.experiment.price, folds)
-            trial.scores += [self.trials.score(trial, fold) for fold in range(len(trial.scores), folds)]
+    def score(self, candidate: Candidate, folds: int) -> None:
+        if len(candidate.scores) < folds:
+            log.info("Training a setting for %s on %d folds.", candidate.experiment.price, folds)
+            candidate.scores += [
+                self.candidates.score(candidate, fold) for fold in range(len(candidate.scores), folds)
+            ]
 
-    def best(self, among: list[Trial]) -> Trial:
+    def best(self, among: list[Candidate]) -> Candidate:
         """The cheapest near the highest score, once every rival has had all folds. Or else the cheapest."""
-        affordable = [trial for trial in among if not trial.shortfall]
+        affordable = [candidate for candidate in among if not candidate.shortfall]
         if not affordable:
             return min(among, key=_ORDER)
         rivals = affordable[:1]
         while rivals:
-            self.score(max(rivals, key=lambda trial: trial.score), FOLDS)
-            whole = [trial for trial in affordable if len(trial.scores) == FOLDS]
-            top = max(whole, key=lambda trial: fmean(trial.scores))
-            for trial in affordable:
-                trial.allowance = fmean(top.scores) - fmean(top.scores[: len(trial.scores)])
-            best = min((trial for trial in whole if trial.score >= top.score - TOLERANCE), key=_ORDER)
+            self.score(max(rivals, key=lambda candidate: candidate.score), FOLDS)
+            whole = [candidate for candidate in affordable if len(candidate.scores) == FOLDS]
+            top = max(whole, key=lambda candidate: fmean(candidate.scores))
+            for candidate in affordable:
+                candidate.allowance = fmean(top.scores) - fmean(top.scores[: len(candidate.scores)])
+            best = min(
+                (candidate for candidate in whole if candidate.score >= top.score - TOLERANCE), key=_ORDER
+            )
             near = [t for t in affordable if t not in whole and t.score > top.score - _DOUBT]
-            rivals = [trial for trial in near if trial.score > top.score or trial.order < best.order]
+            rivals = [
+                candidate for candidate in near if candidate.score > top.score or candidate.order < best.order
+            ]
         return best
 
-    def choice(self) -> Trial:
+    def choice(self) -> Candidate:
         """Only a gain of two standard errors is worth paying more than for the defaults."""
         if not self.tried:
             raise InputError(f"No device can run this job. {' '.join(dict.fromkeys(self.notes))}")
@@ -197,9 +211,9 @@ class _Search:
                 f"{chosen.experiment.price}, and {chosen.shortfall}. Raise the budget, or "
                 "lower data.train, data.test or the steps."
             )
-        usual = next((trial for trial in self.affordable if DEFAULTS in trial.names), chosen)
+        usual = next((candidate for candidate in self.affordable if DEFAULTS in candidate.names), chosen)
         gains = [ours - theirs for ours, theirs in zip(chosen.scores, usual.scores, strict=True)]
         if chosen.order > usual.order and fmean(gains) < 2 * stdev(gains) / FOLDS**0.5:
             self.notes.append("A dearer setting scored above the defaults, but by no more than chance.")
-            return self.best([trial for trial in self.affordable if trial.order <= usual.order])
+            return self.best([candidate for candidate in self.affordable if candidate.order <= usual.order])
         return chosen

@@ -22,7 +22,7 @@ from hwqnn.twin.rate import decay
 _ROUNDING = 1e-9
 
 
-def compare(
+def run_record(
     experiment: Experiment,
     prediction: PredictionRecord,
     probe_forecast: Forecast | None,

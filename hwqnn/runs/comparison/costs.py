@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.noise_costs import NoiseLaw
 from hwqnn.records.result import CheckedCost, Observed
 from hwqnn.runs.audit import Sums
+from hwqnn.runs.knowledge import Knowledge
 from hwqnn.runs.training import DeviceTraining
 from hwqnn.twin.fit import Fit
 from hwqnn.twin.rate import Rate
@@ -23,7 +23,7 @@ def checked_costs(
         return {}
     law = NoiseLaw(experiment, training.state.weights[0])
     placement = experiment.placement.only(training.known.copies)
-    probed = law.closed_form(placement, _probed_rates(experiment, training))
+    probed = law.closed_form(placement, _probed_rates(training.known))
     learned = law.on_twins(placement.on(fit.device)) if fit else {}
     measured = {}
     if observed.train_loss:
@@ -41,9 +41,7 @@ def checked_costs(
     return checks | {name: CheckedCost(reason=reason) for name, reason in law.exceptions.items()}
 
 
-def _probed_rates(experiment: Experiment, training: DeviceTraining) -> Sequence[Rate]:
+def _probed_rates(known: Knowledge) -> Sequence[Rate]:
     """Of the copies in use, by the first probe; without one, as they were believed to be."""
-    rates = dict(enumerate(experiment.placement.rates))
-    for part in training.known.probes[0].copies if training.known.probes else ():
-        rates[part.copy_index] = Rate.of(experiment.model, part.by_readout, None, "probe")
-    return [rates[copy] for copy in training.known.copies]
+    rates = known.rates(known.probes[0] if known.probes else None)
+    return [rates[copy] for copy in known.copies]

@@ -1,0 +1,98 @@
+"""Gradients by parameter shift."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from hwqnn.arrays import Floats, Ints
+from hwqnn.training.evaluators import Estimate, Request, table_rows
+from hwqnn.training.gradients import Gradient
+from hwqnn.training.meter import Exchange, Meter
+from hwqnn.training.method import Descent, Position
+from hwqnn.training.methods.measured import MeasuredGradient
+from hwqnn.training.schedule import Schedule
+
+_USUAL_SHARES = 4  # more shares of a row only repeat its unshifted circuit, unless copies would stand idle
+_NEARLY_LEAST = 1.05  # of the smallest table: a few more rows are worth the fewer shares
+
+
+class _Sharing(NamedTuple):
+    """How a row's circuits are shared out: in so many `shares`, each on one copy."""
+
+    shares: int
+    repeats: int  # of the unshifted circuit, in each share
+    pairs: int  # of shifted circuits, in each share
+
+    def table_rows(self, rows: int, copies: int) -> int:
+        return table_rows(rows * self.shares, copies, self.repeats, self.pairs)
+
+
+@cache
+def _sharing(rows: int, shifts: int, copies: int, repeats: int) -> _Sharing:
+    """So that a small batch fills the chip."""
+    most = max(1, min(shifts, copies, max(_USUAL_SHARES, copies // rows)))
+    options = [_Sharing(count, -(-repeats // count), -(-shifts // count)) for count in range(1, most + 1)]
+    least = min(option.table_rows(rows, copies) for option in options)
+    return next(option for option in options if option.table_rows(rows, copies) <= _NEARLY_LEAST * least)
+
+
+class ParameterShift(MeasuredGradient):
+    """(y₊ − y₋)/2 for each gate angle that is worth shifting, carried to the weights by the chain rule."""
+
+    name = "parameter-shift"
+
+    @classmethod
+    def step_rows(cls, schedule: Schedule, copies: int) -> int:
+        sharing = _sharing(schedule.batch, len(schedule.slots), copies, schedule.repeats)
+        return sharing.table_rows(schedule.batch, copies)
+
+    @property
+    def circuits_per_row(self) -> int:
+        return self.schedule.repeats + 2 * len(self.slots)
+
+    @property
+    def twin_passes(self) -> int:
+        """One forwards, and about two for each output's slopes."""
+        return 1 + 2 * self.model.readouts
+
+    def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:
+        rows = len(at.batch)
+        shares, repeats, pairs = _sharing(rows, len(self.slots), len(meter.copies), self.schedule.repeats)
+        angles = np.repeat(self.model.angle_map(at.weights, at.batch.rows), shares, axis=1)
+        shifts = np.tile(np.resize(self.slots, (shares, pairs)), (rows, 1))
+        copy = meter.deal(rows * shares, at.step)
+        return Request(angles, copy, shifts, shots, meter.copies, repeats, 1, at.step / self.schedule.steps)
+
+    def gradient(self, at: Position, exchange: Exchange, correction: Floats | float = 0.0) -> Gradient:
+        """`correction` is added to the outputs."""
+        weights, batch, angle_map = at.weights, at.batch, self.model.angle_map
+        request, reading = exchange.request, exchange.mitigated
+        tasks, pairs = request.shifts.shape
+        shares = tasks // len(batch)
+        shape = (len(weights), len(batch), shares, self.model.readouts)
+        mean, variance = (part.reshape(shape).mean(axis=2) for part in reading.output)
+        output = Estimate(mean + correction, variance / shares)
+
+        def by_slot(part: Floats) -> Floats:
+            in_order = part.reshape(*shape, pairs).swapaxes(2, 3).reshape(*mean.shape, shares * pairs)
+            full = np.zeros((*mean.shape, angle_map.slots))
+            full[..., self.slots] = in_order[..., : len(self.slots)]
+            return full
+
+        slopes = angle_map.to_circuit(by_slot(reading.difference.mean), weights, batch.rows) / 2
+        spread: Floats | float = 0.0
+        if request.shots is not None:
+            variance = by_slot(reading.difference.variance)
+            spread = angle_map.to_circuit(variance, weights, batch.rows, power=2).sum(axis=3) / 4
+        return Gradient(self.objective, weights, batch, output, slopes, spread)
+
+    def descend(self, meter: Meter, at: Position, exchange: Exchange) -> Descent:
+        if self.objective.on_outputs:
+            shares = len(exchange.request.copy) // len(at.batch)
+            exchange = exchange._replace(targets=np.repeat(at.batch.targets, shares, axis=0))
+        return super().descend(meter, at, exchange)
+
+    def figures(self, at: Position, gradient: Gradient, exchange: Exchange) -> dict[str, Floats]:
+        norm = gradient.squared_norm(at.population)
+        return super().figures(at, gradient, exchange) | {"gradient_norm": norm}
