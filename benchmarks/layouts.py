@@ -8,15 +8,25 @@ from itertools import product
 
 import numpy as np
 
+from hwqnn.compiler.compiled import CompiledModel
+from hwqnn.compiler.synthesis import synthesize
+from hwqnn.compiler.wiring import Wiring, qiskit_placement, route
 from hwqnn.devices.catalog import offline_device
 from hwqnn.model.model import Model
-from hwqnn.placement.layout import compile_model, qiskit_layout
+from hwqnn.placement.layout import compile_model, free_qubits
 from hwqnn.twin.rate import fit_line, random_angles
 from hwqnn.twin.twin import Twin
 
 DEVICES = ("fake_torino", "fake_fez", "fake_brisbane", "fake_miami", "fake_kolkata")
 MODELS = ((2, 2), (3, 5), (4, 3), (5, 2))  # qubits, layers
 SAMPLES = 16_384
+
+
+def qiskit_layout(model, device):
+    """The model on the qubits that Qiskit's level 3 picks."""
+    wiring, free = Wiring.of(model), free_qubits(model, device, ())
+    routed = route(wiring, device.calibration, free, qiskit_placement(wiring, device.calibration, free))
+    return CompiledModel(model, device, synthesize(routed, device, routed.circuit.qubits))
 
 
 def rate(compiled, angles):

@@ -1,5 +1,6 @@
 """Small jobs for the tests."""
 
+from hwqnn.data.dataset import load_samples
 from hwqnn.job.file import parse_overrides
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
@@ -45,3 +46,9 @@ def estimated_gradient(method, meter, weights, batch, shots=None, step=1):
 def options(*overrides):
     """The same job as command-line arguments."""
     return ["quickstart", *(word for override in (*SMALL, *overrides) for word in ("--set", override))]
+
+
+def load_dataset(spec, seed, inputs=None, *, linear=False):
+    """A job's rows, split by `seed`. The other arguments are those of `Samples.dataset`."""
+    samples = load_samples(spec)
+    return samples.dataset(samples.split(seed), inputs=inputs, linear=linear)

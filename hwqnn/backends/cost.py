@@ -178,11 +178,6 @@ class Budget(Spec):
                 return f"{amount.format(used[name])} is over budget.{name} of {amount.format(limit)}"
         return None
 
-    def less(self, taken: Cost) -> "Budget":
-        """What is left after `taken`."""
-        used = vars(taken)
-        return Budget(**{name: max(0, limit - used[name]) for name, limit in self if limit is not None})
-
     def seconds_left(self, committed: Cost, prices: Prices) -> float | None:
         """The device time that can still be bought, or None if the budget does not bound time."""
         bounds = []

@@ -138,10 +138,8 @@ def live_devices(service: str, cloud: CloudSpec) -> list[LiveDevice]:
     return clock.patiently(partial(VENDORS[service].adapter().devices, cloud))
 
 
-def fetch_calibration(name: str, cloud: CloudSpec, at: datetime | None = None) -> Calibration:
-    """A cloud device's calibration: today's, or the one that was in force `at` a past time."""
-    if at is None:
-        return connect(name, cloud)[0].calibration
+def fetch_calibration(name: str, cloud: CloudSpec, at: datetime) -> Calibration:
+    """The calibration of a cloud device that was in force `at` a past time."""
     past = _adapter(name).past_calibration
     if past is None:
         raise InputError(

@@ -303,12 +303,6 @@ class Samples:
         return column.model_copy(update={"wild": wild_limits(values[:training_rows], values)})
 
 
-def load_dataset(spec: DataSpec, seed: int, inputs: int | None = None, *, linear: bool = False) -> Dataset:
-    """A job's rows, split by `seed`. The other arguments are those of `Samples.dataset`."""
-    samples = load_samples(spec)
-    return samples.dataset(samples.split(seed), inputs=inputs, linear=linear)
-
-
 def load_samples(spec: DataSpec) -> Samples:
     return samples_of(*load_source(spec))
 

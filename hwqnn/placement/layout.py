@@ -63,11 +63,6 @@ def compile_model(
     )[0]
 
 
-def qiskit_layout(model: Model, device: Device) -> CompiledModel:
-    """The model on the qubits that Qiskit's level 3 picks, for comparison."""
-    return _placed(model, device, _qiskit_wiring(Wiring.of(model), device, free_qubits(model, device, ())))
-
-
 def free_qubits(model: Model, device: Device, exclude: Collection[int]) -> list[int]:
     calibration = device.calibration
     if unknown := set(exclude) - set(calibration.qubit):

@@ -93,7 +93,6 @@ def fit_noise(
     scale_only: bool = False,
     date: datetime | None = None,
     simulated: bool = False,
-    most_rows: int = MOST_ROWS,
 ) -> Fit:
     """Update a device's belief with measured frequencies, by Gauss–Newton and Laplace's approximation.
 
@@ -102,7 +101,7 @@ def fit_noise(
 
     Args:
         device: Its belief is the prior, or the typical device's if it has none. So fits can be chained.
-        measurements: The counts. Past `most_rows` rows, or fewer of a slow circuit, they are thinned.
+        measurements: The counts. They are thinned where they are many, or the circuit is slow.
         model: What the circuits were compiled from. Without a chip, or where the density matrix would be
             slow, it gives the ideal outputs, and the noise is a contraction of those.
         angles: Whether each copy may have fixed errors in its angles. They enter if the counts show them.
@@ -110,7 +109,6 @@ def fit_noise(
         scale_only: Take the device to be its calibration times one scale, of any size.
         date: When the counts were measured. An earlier fit in the belief counts for less by then.
         simulated: Whether the counts are, which the belief then remembers.
-        most_rows: The most rows to use.
     """
     scale_only = scale_only or not device.has_chip
     noise = (
@@ -118,7 +116,7 @@ def fit_noise(
     )
     belief, prior = noise.belief or Belief(), Prior(device.calibration)
     free = noise if scale_only else replace(noise, terms=dict.fromkeys(prior.terms, 0.0) | dict(noise.terms))
-    found = responses(replace(device, noise=free), measurements, model, most_rows)
+    found = responses(replace(device, noise=free), measurements, model)
     if not found:
         return Fit(device if scale_only else replace(device, noise=noise), noise.scale * belief.scale_spread)
     slots = max(response.slots for response in found)

@@ -30,6 +30,7 @@ from hwqnn.twin.twin import Twin, global_rate
 _EXACT_WORK, _PASS_WORK, _WINDOWS_WORK = 2e6, 3e8, 2e9
 _WORK_AROUND_A_WINDOW = 3e5
 _LEAST_ROWS = 64
+_MOST_ROWS = 20_000  # bounds the time and memory of a fit, however long the run
 
 
 class Measured(NamedTuple):
@@ -134,9 +135,7 @@ class _Contracted(Response):
         return np.array(1 - global_rate(self._compiled, scale))
 
 
-def responses(
-    device: Device, measurements: Iterable[Measured], model: Model | None, most_rows: int
-) -> list[Response]:
+def responses(device: Device, measurements: Iterable[Measured], model: Model | None) -> list[Response]:
     """One for each circuit or window, thinned to a bounded cost. Only the terms that `device` has vary."""
     merged = _merged(measurements)
     foreign = [measured for measured in merged if not measured.circuit.slots and device.has_chip]
@@ -144,7 +143,7 @@ def responses(
     kept = [response for response in found if response]
     rows = sum(len(response.measured.angles) for response in kept)
     work = sum(len(response.measured.angles) * response.work for response in kept)
-    share = max(min(most_rows / max(rows, 1), _PASS_WORK / max(work, 1)), _LEAST_ROWS / max(rows, 1))
+    share = max(min(_MOST_ROWS / max(rows, 1), _PASS_WORK / max(work, 1)), _LEAST_ROWS / max(rows, 1))
     for response in kept if share < 1 else ():
         count = len(response.measured.angles)
         # At random, since a stride could fall in step with the shifts of a gradient.

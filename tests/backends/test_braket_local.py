@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from braket.circuits import Circuit
 from braket.devices import LocalSimulator
+from qiskit.quantum_info import Kraus
 
 from hwqnn.backends.braket_program import write_program
 from hwqnn.backends.protocol import Work
@@ -63,7 +64,7 @@ def test_it_equals_brakets_density_matrix_simulator_gate_by_gate(rng):
     for step in noisy_steps(native, device.calibration):
         on = [native.qubits[wire] for wire in step.wires]
         if isinstance(step, Channel):
-            noisy.kraus(on[::-1], step.kraus)
+            noisy.kraus(on[::-1], list(Kraus(step.superop).data))
         elif step.name != "rz":  # the SDK lists gates by moment, so take the next on these qubits
             noisy.add_instruction(gates.pop(next(at for at, g in enumerate(gates) if list(g.target) == on)))
     state = LocalSimulator("braket_dm").run(noisy.density_matrix(), shots=0).result().values[0]

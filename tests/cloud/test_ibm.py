@@ -137,7 +137,8 @@ def test_the_listing_and_past_calibrations(serve):
         ("ibm_manila", 5, True),
     ]
     server.chips["ibm_manila"].recalibrate(datetime(2026, 6, 1, tzinfo=UTC).timestamp())
-    now, then = (fetch_calibration("ibm_manila", CloudSpec(), at) for at in (None, datetime(2026, 1, 1)))
+    now = connect("ibm_manila", CloudSpec())[0].calibration
+    then = fetch_calibration("ibm_manila", CloudSpec(), datetime(2026, 1, 1))
     assert now.qubit[0].t1_us == pytest.approx(1.1 * then.qubit[0].t1_us)
     with pytest.raises(InputError, match="later date"):
         fetch_calibration("ibm_manila", CloudSpec(), datetime(2001, 1, 1))

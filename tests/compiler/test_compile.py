@@ -3,8 +3,8 @@ import pytest
 from qiskit.circuit import Parameter, QuantumCircuit
 
 import hwqnn
+from benchmarks.layouts import qiskit_layout
 from hwqnn.compiler.native import fold
-from hwqnn.placement.layout import qiskit_layout
 from hwqnn.placement.packing import pack
 from tests.circuits import device, ideal_distribution, native_distribution, random_model
 

@@ -10,13 +10,14 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import r2_score
 from sklearn.preprocessing import StandardScaler
 
-from hwqnn.data.dataset import load_dataset, load_samples
+from hwqnn.data.dataset import load_samples
 from hwqnn.data.labels import MAX_CLASSES, Labels
 from hwqnn.data.preprocessing import Preprocessing
 from hwqnn.data.sources import BUILTIN, builtin_table, image_table
 from hwqnn.data.spec import DataSpec
 from hwqnn.data.splits import FOLDS, split_rows, validation_fold
 from hwqnn.errors import HwqnnError, InputError
+from tests.jobs import load_dataset
 
 
 def load(seed=0, **fields):

@@ -11,7 +11,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import hwqnn
-from hwqnn.data.dataset import load_dataset, load_samples
+from hwqnn.data.dataset import load_samples
 from hwqnn.data.spec import DataSpec
 from hwqnn.data.splits import FOLDS, split_by_time, time_fold
 from hwqnn.errors import InputError
@@ -21,6 +21,7 @@ from hwqnn.job.starter import starter_job
 from hwqnn.prediction import baselines, start
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.storage import digest
+from tests.jobs import load_dataset
 
 DAYS = pd.date_range("1999-11-01", periods=120)
 MONTHS = pd.date_range("1995-01-01", periods=120, freq="MS")

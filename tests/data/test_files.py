@@ -12,13 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hwqnn.data import files
-from hwqnn.data.dataset import load_dataset
 from hwqnn.data.spec import DataSpec
 from hwqnn.errors import InputError
 from hwqnn.job.job import Job
 from hwqnn.job.starter import starter_job
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.text_tables import csv_text, decode, parse_number
+from tests.jobs import load_dataset
 
 _rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(

@@ -9,13 +9,13 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
 from hwqnn import QNNClassifier
-from hwqnn.data.dataset import Samples, load_dataset, load_samples
+from hwqnn.data.dataset import Samples, load_samples
 from hwqnn.data.label_column import LabelColumn
 from hwqnn.data.screening import tame_range
 from hwqnn.data.spec import DataSpec
 from hwqnn.data.table import Table
 from hwqnn.errors import InputError
-from tests.jobs import load_job
+from tests.jobs import load_dataset, load_job
 
 CASES = Path(__file__).parent / "cases"
 

@@ -7,13 +7,14 @@ from sklearn.datasets import load_digits
 from sklearn.metrics import r2_score
 
 from hwqnn import Job, QNNRegressor
-from hwqnn.data.dataset import load_dataset, load_samples
+from hwqnn.data.dataset import load_samples
 from hwqnn.data.labels import Labels
 from hwqnn.data.spec import DataSpec
 from hwqnn.data.splits import FOLDS
 from hwqnn.data.table import Table
 from hwqnn.errors import InputError
 from hwqnn.prediction.experiment import Experiment
+from tests.jobs import load_dataset
 
 
 @pytest.fixture

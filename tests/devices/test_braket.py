@@ -4,9 +4,13 @@ import pytest
 from pytest import approx
 
 from hwqnn.devices.catalog import offline_device
-from hwqnn.devices.readers.braket.capabilities import capabilities_device, read_capabilities
+from hwqnn.devices.readers.braket.capabilities import capabilities_device
 from hwqnn.errors import InputError
 from tests.devices.samples import capabilities, fidelity, lattice, write
+
+
+def read_capabilities(document):
+    return capabilities_device(document).calibration
 
 
 def parts(document):

@@ -7,7 +7,7 @@ import re
 from pytest import approx
 
 from hwqnn.devices.catalog import offline_device
-from hwqnn.devices.readers.braket.capabilities import read_capabilities
+from hwqnn.devices.readers.braket.capabilities import capabilities_device
 from hwqnn.devices.readings import parse_json
 
 
@@ -65,7 +65,7 @@ def test_braket_files(vendor_files):
             assert calibration.couplers[-1].error == 1 - standardized["twoQubitGateFidelity"][0]["fidelity"]
         if calibration.provider != "rigetti":
             # The provider's section tells the same figures in other units.
-            other = read_capabilities(raw | {"standardized": None})
+            other = capabilities_device(raw | {"standardized": None}).calibration
             for mine, theirs in zip(calibration.qubits, other.qubits, strict=True):
                 assert vars(mine) == approx(vars(theirs))
             assert [c.error for c in calibration.couplers] == approx([c.error for c in other.couplers])

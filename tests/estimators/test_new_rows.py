@@ -1,8 +1,8 @@
 import pytest
 
 from hwqnn import InputError
-from hwqnn.data.dataset import load_dataset
 from hwqnn.data.spec import DataSpec
+from tests.jobs import load_dataset
 
 
 @pytest.fixture

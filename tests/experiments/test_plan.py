@@ -16,14 +16,14 @@ from scipy.stats import ttest_rel
 from sklearn.datasets import load_iris
 
 from hwqnn.backends.protocol import Cost
-from hwqnn.data.dataset import load_dataset, load_samples
+from hwqnn.data.dataset import load_samples
 from hwqnn.data.splits import FOLDS
 from hwqnn.experiments.search.candidates import Candidate, Candidates
 from hwqnn.experiments.search.search import SearchSpace, _Search
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.storage import packaged
-from tests.jobs import load_job
+from tests.jobs import load_dataset, load_job
 
 NARROW = ("--layers", 1, "--steps", 5, "--batch", 8, "--shots", 32, "--start", "random")
 

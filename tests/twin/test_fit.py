@@ -71,7 +71,7 @@ def test_angle_errors_are_told_from_contraction(error, rows, rng):
 
 
 @pytest.mark.parametrize("name", ["fake_fez", "depolarizing:0.004"])
-def test_the_scale_alone_and_its_drift(name, rng):
+def test_the_scale_alone_and_its_drift(name, rng, monkeypatch):
     compiled = hwqnn.compile_model(MODEL, device(name))
     counts = [
         measure(compiled, Noise(2 + 2 * time), rng, 400, progress=time) for time in np.linspace(0, 1, 9)
@@ -79,7 +79,8 @@ def test_the_scale_alone_and_its_drift(name, rng):
     fit = fit_noise(device(name), counts, model=MODEL, drift=True, scale_only=True)
     assert fit.scale == pytest.approx(3, abs=3 * fit.scale_error) and fit.scale_error < 0.06
     assert fit.drift == pytest.approx(2, abs=3 * fit.drift_error) and fit.drift_error < 0.2
-    thinned = fit_noise(device(name), counts, model=MODEL, scale_only=True, most_rows=900)
+    monkeypatch.setattr("hwqnn.twin.responses._MOST_ROWS", 900)
+    thinned = fit_noise(device(name), counts, model=MODEL, scale_only=True)
     assert thinned.scale_error == pytest.approx(2 * fit.scale_error, rel=0.15)
 
 

@@ -154,6 +154,6 @@ def list_ibm(spec: CloudSpec) -> list[LiveDevice]:
     return Account(spec).devices()
 
 
-def ibm_calibration(name: str, spec: CloudSpec, at: datetime | None = None) -> Calibration:
+def ibm_calibration(name: str, spec: CloudSpec, at: datetime) -> Calibration:
     account = Account(spec)
     return account.calibration(account.backend(name.lower()), at)

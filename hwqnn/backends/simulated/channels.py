@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit.library import CPhaseGate, RXGate, RZGate, RZZGate
-from qiskit.quantum_info import Kraus, Operator, SuperOp, average_gate_fidelity
+from qiskit.quantum_info import Operator, SuperOp, average_gate_fidelity
 from qiskit_aer.noise import depolarizing_error, thermal_relaxation_error
 
 from hwqnn.arrays import Floats
@@ -40,10 +40,6 @@ class Channel(NamedTuple):
     def over_rotation(self) -> float:
         """Its angle if it is one, and 0 otherwise. No other error depends on the frame of a qubit."""
         return self.arguments[1] if self.arguments[0] is RXGate else 0.0
-
-    @property
-    def kraus(self) -> list[np.ndarray]:
-        return list(Kraus(self.superop).data)
 
 
 Step = Gate | Channel

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt
 
-from hwqnn.devices.calibration import SYMMETRIC_GATES, Calibration, part_name
+from hwqnn.devices.calibration import SYMMETRIC_GATES, part_name
 from hwqnn.devices.device import Device, device_of
 from hwqnn.devices.profile import device_profiles, profile_for
 from hwqnn.devices.readers.braket.figures import (
@@ -58,11 +58,6 @@ class _Capabilities(Shape):
     action: dict[str, _Action] | None = None
     provider: dict[str, Any] | None = None
     standardized: Standardized | None = None
-
-
-def read_capabilities(document: dict[str, Any], name: str | None = None) -> Calibration:
-    """The calibration alone; see `capabilities_device`."""
-    return capabilities_device(document, name).calibration
 
 
 def capabilities_device(document: dict[str, Any], name: str | None = None, file_name: str = "") -> Device:
