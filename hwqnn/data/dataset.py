@@ -124,19 +124,6 @@ class Samples:
     def time_order(self) -> TimeOrder | None:
         return time_order(self.table, self.spec, [label.name for label in self.labels.each])
 
-    def in_time(self, data: Dataset, parts: Parts) -> Dataset:
-        """`data`, which holds the rows of `parts`, with their places in time and a note of the split."""
-        if not (order := self.time_order):
-            return data
-        train, validation, test = (
-            replace(getattr(data, name), times=order.ranks[part])
-            for name, part in zip(SPLITS, parts, strict=True)
-        )
-        notes = data.notes
-        if len(validation) or (len(test) and not data.scores_every_row and self.table.from_test is None):
-            notes += (f"Split in time by {order.by}: the earlier rows train. data.split can change that.",)
-        return replace(data, train=train, validation=validation, test=test, notes=notes, time_order=order.by)
-
     def _seed(self, seed: int) -> int:
         return seed if self.spec.seed is None else self.spec.seed
 
@@ -201,20 +188,41 @@ class Samples:
             columns, training, values[: len(training)], spec, labels, count=count, linear=linear
         )
         blocks = np.split(values, np.cumsum([len(part) for part in parts[:-1]]))
+        angles = [preprocessing.transform(block) for block in blocks]
+        return self.assembled(parts, angles, blocks, preprocessing, labels, notes, cautions)
+
+    def assembled(
+        self,
+        parts: Parts,
+        angles: list[Floats],
+        columns: list[Floats],
+        preprocessing: Preprocessing,
+        labels: Labels,
+        notes: list[str],
+        cautions: list[str],
+    ) -> Dataset:
+        """The rows of `parts` as a data set, given each part's angles and encoded columns."""
+        order = self.time_order
         train, validation, test = (
             Split(
-                preprocessing.transform(block),
+                rows,
                 labels.targets(self.labels.values[part]),
                 None if self.weights is None else self.weights[part],
-                block,
+                encoded,
+                order.ranks[part] if order else None,
             )
-            for block, part in zip(blocks, parts, strict=True)
+            for part, rows, encoded in zip(parts, angles, columns, strict=True)
         )
         numbers = {name: self.table.row_numbers[part] for name, part in zip(SPLITS, parts, strict=True)}
         data = Dataset(
             train, validation, test, preprocessing, labels, (*notes, *cautions), tuple(cautions), numbers
         )
-        return self.in_time(data, parts)
+        if not order:
+            return data
+        told = data.notes
+        if len(validation) or (len(test) and not data.scores_every_row and self.table.from_test is None):
+            told += (f"Split in time by {order.by}: the earlier rows train. data.split can change that.",)
+        return replace(data, notes=told, time_order=order.by)
 
     @property
     def _is_screened(self) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hwqnn.data.columns import encode
-from hwqnn.data.dataset import SPLITS, Dataset, Samples, Split
+from hwqnn.data.dataset import Dataset, Samples
 from hwqnn.data.label_column import LabelColumn
 from hwqnn.data.labels import Labels
 from hwqnn.data.preprocessing import Preprocessing
@@ -31,19 +31,10 @@ def inherited_dataset(
     cautions += unusual
     values, _ = encode(preprocessing.columns, table, new=True)
     ends = np.cumsum([len(part) for part in parts[:-1]])
-    train, validation, test = (
-        Split(
-            rows,
-            labels.targets(samples.labels.values[part]),
-            None if samples.weights is None else samples.weights[part],
-            columns,
-        )
-        for part, rows, columns in zip(parts, np.split(angles, ends), np.split(values, ends), strict=True)
+    notes = [*samples.table.notes, *samples.labels.notes, _NOTE]
+    return samples.assembled(
+        parts, np.split(angles, ends), np.split(values, ends), preprocessing, labels, notes, cautions
     )
-    notes = (*samples.table.notes, *samples.labels.notes, _NOTE, *cautions)
-    numbers = {name: samples.table.row_numbers[part] for name, part in zip(SPLITS, parts, strict=True)}
-    data = Dataset(train, validation, test, preprocessing, labels, notes, tuple(cautions), numbers)
-    return samples.in_time(data, parts)
 
 
 def _without_labels(samples: Samples) -> Table:

@@ -1,6 +1,6 @@
 """The flat gate list that models and compiled circuits share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from qiskit import QuantumCircuit
@@ -8,30 +8,10 @@ from qiskit import QuantumCircuit
 from hwqnn.errors import InputError
 
 ROTATIONS = ("rx", "ry", "rz")
-# A gate's name may come from a stored file, so only these can be appended.
-_APPEND: dict[str, Callable[..., object]] = {
-    "id": QuantumCircuit.id,
-    "x": QuantumCircuit.x,
-    "y": QuantumCircuit.y,
-    "z": QuantumCircuit.z,
-    "h": QuantumCircuit.h,
-    "s": QuantumCircuit.s,
-    "sdg": QuantumCircuit.sdg,
-    "sx": QuantumCircuit.sx,
-    "sxdg": QuantumCircuit.sxdg,
-    "rx": QuantumCircuit.rx,
-    "ry": QuantumCircuit.ry,
-    "rz": QuantumCircuit.rz,
-    "cx": QuantumCircuit.cx,
-    "cz": QuantumCircuit.cz,
-    "ecr": QuantumCircuit.ecr,
-    "swap": QuantumCircuit.swap,
-    "iswap": QuantumCircuit.iswap,
-    "rxx": QuantumCircuit.rxx,
-    "rzz": QuantumCircuit.rzz,
-    "barrier": QuantumCircuit.barrier,
-    "delay": QuantumCircuit.delay,
-}
+_FIXED = ("id", "x", "y", "z", "h", "s", "sdg", "sx", "sxdg")
+_TWO_QUBIT = ("cx", "cz", "ecr", "swap", "iswap", "rxx", "rzz")
+# A gate's name may come from a stored file, so only these methods of a circuit can be called.
+_APPENDABLE = frozenset((*ROTATIONS, *_FIXED, *_TWO_QUBIT, "barrier", "delay"))
 
 
 class Gate(NamedTuple):
@@ -48,9 +28,9 @@ def append_gates(
 ) -> None:
     """Append `gates` with `angles` (numbers or parameters), wire i going to `qubits[i]`."""
     for name, wires, offset, slot in gates:
-        if name not in _APPEND:
+        if name not in _APPENDABLE:
             raise InputError(f"{name!r:.40} is not a gate that hwqnn uses. The stored circuit is damaged.")
         turn = [] if offset is None else [offset]
         if slot is not None:
             turn = [angles[slot] + offset if offset else angles[slot]]
-        _APPEND[name](circuit, *turn, *(wires if qubits is None else [qubits[wire] for wire in wires]))
+        getattr(circuit, name)(*turn, *(wires if qubits is None else [qubits[wire] for wire in wires]))

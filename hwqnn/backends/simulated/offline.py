@@ -14,7 +14,6 @@ from hwqnn.backends.simulated.mismatch import Mismatch
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.device import Device
-from hwqnn.errors import InputError
 from hwqnn.model.model import Model
 from hwqnn.twin.choice import affordable_twin
 from hwqnn.twin.twin import global_rate
@@ -91,8 +90,6 @@ class OfflineDevice:
             from hwqnn.backends.simulated.aer import AerDevice
 
             return AerDevice(device, self._seed, rate)
-        if rate:
-            raise InputError(f"simulator is 'braket', which has no {device.name} noise. Use aer or twin.")
         from hwqnn.backends.simulated.braket import BraketSimulator
 
         return BraketSimulator(device, self._seed)
