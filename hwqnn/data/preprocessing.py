@@ -24,12 +24,15 @@ from hwqnn.text_tables import decimal_mark
 
 MAX_FEATURES = 1_000
 MAX_USED_CELLS = 50_000_000
-# Under the linear encoding, in standard scores: the largest on the training rows, since a rarely lit pixel
-# would wrap the angles; how far past those a row is followed; and how far past them it is called far.
-_LINEAR_PEAK, _LINEAR_MARGIN, _LINEAR_FAR = 6.0, 3.0, 10.0
+# Under the linear encoding, in standard scores.
+_LINEAR_PEAK = 6.0  # the largest on the training rows, since a rarely lit pixel would wrap the angles
+_LINEAR_MARGIN = 3.0  # how far past the training rows a row is followed, so that it still ranks beyond them
+_LINEAR_FAR = 10.0  # so far past them, a cell is likelier a mistake than a long tail, and the user is told
 
-# With features: auto. Columns that are independent need many components; each one deepens the circuit.
-FEWEST_FEATURES, MOST_FEATURES, KEPT_VARIANCE = 4, 10, 0.75
+# With features: auto.
+FEWEST_FEATURES = 4  # one for each qubit of the default model
+MOST_FEATURES = 10  # columns that are independent need many components, and each one deepens the circuit
+KEPT_VARIANCE = 0.75  # between those limits: most of it, without the long tail of faint components
 # Each upload turns by the feature again, so small angles train best; a regression wants them nearly linear.
 DEFAULT_SPREAD = {"classification": 0.5, "regression": 0.3}
 

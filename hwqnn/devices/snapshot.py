@@ -226,10 +226,8 @@ def read_noise(document: Any, calibration: Calibration, counted: tuple[str, ...]
 
 
 def _read_group(group: _Learned, known: dict[str, Term]) -> Learned:
-    damaged, size = (
-        InputError("the learned noise has a damaged covariance. Learn it again."),
-        len(group.terms),
-    )
+    damaged = InputError("the learned noise has a damaged covariance. Learn it again.")
+    size = len(group.terms)
     try:
         triangle = tuple(map(float, " ".join(group.triangle).split()))
     except ValueError:

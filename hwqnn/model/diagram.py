@@ -14,7 +14,11 @@ from hwqnn.display import printable
 from hwqnn.figures import INK, MUTED, new_figure
 
 # Lengths are in units of the font's size.
-_PITCH, _BOX, _MARGIN, _GAP, _LETTER = 3.0, 2.4, 2.4, 0.45, 0.56
+_PITCH = 3.0  # between wires: a box and some air
+_BOX = 2.4  # a gate's height: a line for its name, and one for its angles
+_MARGIN = 2.4  # room for a wire's label
+_GAP = 0.45  # between columns, so that the wire shows
+_LETTER = 0.56  # about the width of a character
 _LONGEST_LABEL = 18
 _FILL = "#eaf1fc"
 

@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 
 MAX_DRAWN_GATES = 1_000
 MAX_WEIGHTS = 500_000  # with the linear encoding's
-_FIRST_MIXING, _FIRST_HEAD = 0.3, 0.3  # standard deviations of random weights
+# Standard deviations of random weights.
+_FIRST_MIXING = 0.3  # a row of standard scores then moves each angle by about 0.3 rad, far from wrapping
+_FIRST_HEAD = 0.3  # head weights of about 1 are confident, and a start should not be
 
 
 @dataclass(frozen=True, eq=False, repr=False)

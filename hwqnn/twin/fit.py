@@ -21,12 +21,19 @@ from hwqnn.twin.responses import Measured, responses
 
 __all__ = ["Fit", "Measured", "fit_noise"]
 
-_LEAST_ITERATIONS, _AT_FULL_PACE, _ITERATIONS = 4, 10, 30
-_ANY_SCALE, _ANY_DRIFT, _NO_DRIFT = 2.0, 1.0, 1e-9  # prior spreads
+_LEAST_ITERATIONS = 4  # the priors' widths follow the fit, so its first steps can look settled too soon
+_AT_FULL_PACE = 10  # a fit that has not settled by then may be swinging, so its steps are halved
+_ITERATIONS = 30  # bounds the time of one that never settles
+# Prior spreads.
+_ANY_SCALE = 2.0  # of the scale's logarithm: a factor of 7 either way, so the counts decide
+_ANY_DRIFT = 1.0  # the noise may change by its own size over a run
+_NO_DRIFT = 1e-9  # holds the drift at 0, with the same equations
 _ANGLE_SPREADS = np.concatenate([[0.0], np.geomspace(0.01, 0.6, 100)])
 _ANGLE_EVIDENCE = 6.0  # the log of a likelihood ratio that chance reaches under once in a thousand times
 _CURVED = 0.12  # errors in the angles from which the fit can end in a false minimum, in radians
-_STUCK_MISFIT, _MOST_STUCK, _RESTARTS = 1.6, 4, 4
+_STUCK_MISFIT = 1.6  # χ² for each output, which shot noise alone leaves near 1
+_MOST_STUCK = 4  # only the worst groups are restarted, since each restart costs about as much as their fit
+_RESTARTS = 4  # of each, since a random start may end in a false minimum too
 _SLACKS = (0.3, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0, 0.0)
 _MOST_HIDDEN = 0.5
 MOST_ROWS = 20_000  # more are thinned, since the fit's time grows with them

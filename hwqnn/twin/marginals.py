@@ -23,8 +23,9 @@ from hwqnn.twin.probabilities import read_native
 _WHOLE_QUBITS = 5  # up to here one pass over everything is cheaper than a window for each bit
 _RADII = (2, 3, 4, 5, inf)
 _TRIALS = 3
-# How far the qubits outside a window could move its output: good enough, and the most that is accepted.
-_SETTLED, _TOLERATED = 1e-3, 1e-2
+# How far the qubits outside a window could move its output.
+_SETTLED = 1e-3  # good enough: the shot noise of 250,000 shots
+_TOLERATED = 1e-2  # the most that is accepted: that of 2,500
 _MOST_WORK = 2e9  # a few seconds
 
 

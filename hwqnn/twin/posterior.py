@@ -57,10 +57,8 @@ class Group:
         self.angles: dict[tuple[int, ...], slice] = {}  # the columns of each copy's errors
         self._columns, size = [], self.z.stop
         for response in responses:
-            columns, qubits = (
-                [0, 1, *(column[term] for term in response.terms)],
-                response.measured.circuit.qubits,
-            )
+            columns = [0, 1, *(column[term] for term in response.terms)]
+            qubits = response.measured.circuit.qubits
             if response.slots and len(angle_units):
                 if qubits not in self.angles:
                     self.angles[qubits] = slice(size, size + response.slots)

@@ -25,9 +25,10 @@ from hwqnn.twin.marginals import windows
 from hwqnn.twin.rate import estimate_rate
 from hwqnn.twin.twin import Twin, global_rate
 
-# In updates of one number. Past the first, a model's noise is only a contraction. Past the second, in one
-# pass, its rows are thinned. Past the third, the remaining circuits that were compiled elsewhere are left.
-_EXACT_WORK, _PASS_WORK, _WINDOWS_WORK = 2e6, 3e8, 2e9
+# In updates of one number, each about half a nanosecond.
+_EXACT_WORK = 2e6  # a millisecond a row; past it, a model's noise is only a contraction
+_PASS_WORK = 3e8  # of one pass over the rows, which a fit repeats many times; past it, they are thinned
+_WINDOWS_WORK = 2e9  # a second a pass; past it, the remaining circuits that were compiled elsewhere are left
 _WORK_AROUND_A_WINDOW = 3e5
 _LEAST_ROWS = 64
 _MOST_ROWS = 20_000  # bounds the time and memory of a fit, however long the run

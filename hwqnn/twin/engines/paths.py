@@ -122,9 +122,7 @@ class _Walk:
         alive = np.flatnonzero(self._paulis[wire] % _Z == 0)
         if len(alive):
             chosen = np.resize(self._rng.permutation(alive), self._count)
-            self._paulis, self._quarters = (
-                self._paulis.take(chosen, axis=1),
-                self._quarters.take(chosen, axis=1),
-            )
+            self._paulis = self._paulis.take(chosen, axis=1)
+            self._quarters = self._quarters.take(chosen, axis=1)
             self._signs, self._contraction = self._signs[chosen], self._contraction[chosen]
         return len(alive) > 0

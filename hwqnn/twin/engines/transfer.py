@@ -98,11 +98,9 @@ class Channels:
 
         wire, nanoseconds, column, radians, chance = self._idlings
         channels = np.zeros((4, len(values), 2 * wires + len(wire)))
-        readouts, pulses, idlings = (
-            channels[..., :wires],
-            channels[..., wires : 2 * wires],
-            channels[..., 2 * wires :],
-        )
+        readouts = channels[..., :wires]
+        pulses = channels[..., wires : 2 * wires]
+        idlings = channels[..., 2 * wires :]
         kept, coherent = np.exp(rates[..., wire] * nanoseconds)
         angle = values[:, column] * radians
         idlings[0] = coherent * (1 - chance + chance * np.cos(angle))
