@@ -1,6 +1,6 @@
 """Tables and plots, each defined once for a page, a terminal, a spreadsheet and a paper."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -53,12 +53,10 @@ class Table(Summarized):
     rows: Sequence[Sequence[Any]]
 
     @classmethod
-    def of(
-        cls, title: str, caption: str, columns: Sequence[Column], rows: Sequence[Sequence[Any]]
-    ) -> "Table":
-        """Without the columns that are empty throughout."""
-        kept = [at for at in range(len(columns)) if any(row[at] is not None for row in rows)]
-        return cls(title, caption, [columns[at] for at in kept], [[row[at] for at in kept] for row in rows])
+    def of(cls, title: str, caption: str, rows: Sequence[Mapping[Column, Any]]) -> "Table":
+        """From rows that each have every column, without the columns that are empty throughout."""
+        columns = [column for column in rows[0] if any(row[column] is not None for row in rows)]
+        return cls(title, caption, columns, [[row[column] for column in columns] for row in rows])
 
     def cells(self) -> Iterator[list[tuple[str, str]]]:
         """Each row's values and spreads, as text."""

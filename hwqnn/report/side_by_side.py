@@ -62,61 +62,25 @@ def tables(entries: Sequence[Entry]) -> dict[str, Table]:
         "Scores",
         f"Scores on the test rows at the last evaluation. {said}{intervals}{_bands(entries)} The classical "
         "baselines are a linear model, an RBF support vector machine and guessing, on the same rows.",
-        [
-            _RUN,
-            Column("test_score", _score_heading(entries), "{:.3f}", _INTERVAL),
-            Column("forecast", "Forecast", "{:.3f}", ("band_low", "band_high")),
-            Column("balanced_accuracy", "Balanced", "{:.3f}"),
-            Column("linear", "Linear", "{:.3f}"),
-            Column("svm", "SVM", "{:.3f}"),
-            Column("guess", "Guessing", "{:.3f}"),
-            Column("test_rows", "Rows", "{:,}"),
-        ],
-        [_score_row(entry) for entry in entries],
+        [_score_row(entry, _score_heading(entries)) for entry in entries],
     )
     noise = Table.of(
         "Noise",
         f"The effective depolarizing rate p̃, from the calibration and from a probe before training. {said} "
         "The noise scale is −ln(1 − p̃) fitted to all counts, over the calibration's. Ranges are 95% "
         "intervals of the fit.",
-        [
-            _RUN,
-            Column("calibrated_rate", "Calibrated p̃", "{:.4f}"),
-            Column("probed_rate", "Probed p̃", "{:.4f}", _INTERVAL),
-            Column("noise_scale", "Noise scale", "{:.2f}", _INTERVAL),
-            Column("as_predicted", "As predicted"),
-        ],
         [_noise_row(entry) for entry in entries],
     )
     cost = Table.of(
         "Training and cost",
         f"What each run used. {said} For a device that was simulated here, time and price are what the real "
         "one would have billed.",
-        [
-            _RUN,
-            Column("results", "Results"),
-            Column("gradients", "Gradients"),
-            Column("steps", "Steps", "{:,}"),
-            Column("batch", "Batch", "{:,}"),
-            Column("copies", "Copies", "{:,}"),
-            Column("submissions", "Submissions", "{:,}"),
-            Column("shots", "Shots", "{:,}"),
-            Column("qpu_seconds", "QPU (s)", "{:,.1f}"),
-            Column("usd", "Price (USD)", "{:,.2f}"),
-        ],
         [_cost_row(entry) for entry in entries],
     )
     losses = Table.of(
         "Losses",
         f"Losses at the last evaluation. {said} The gap is test less training loss. An expected gap is an "
         "estimate from before the run, and no bound; its ± is the standard deviation of one run's gap.",
-        [
-            _RUN,
-            Column("train_loss", "Training loss", "{:.4f}"),
-            Column("test_loss", "Test loss", "{:.4f}"),
-            Column("gap", "Gap", "{:.4f}"),
-            Column("expected_gap", "Expected gap", "{:.4f}", ("sd",)),
-        ],
         [_loss_row(entry) for entry in entries],
     )
     return {"scores": scores, "losses": losses, "noise": noise, "cost": cost}
@@ -199,13 +163,18 @@ def _forecast(entry: Entry) -> tuple[float, ...] | None:
     return (band.mid[-1], band.low[-1], band.high[-1]) if forecast.members > 1 else (band.mid[-1],)
 
 
-def _score_row(entry: Entry) -> list[Any]:
-    run = entry.run
-    balanced = run.observed.metrics.balanced_accuracy if run.observed.metrics else None
-    baselines = (
-        (run.baselines.linear, run.baselines.svm, run.baselines.guess) if run.baselines else [None] * 3
-    )
-    return [entry.name, _score(entry), _forecast(entry), balanced, *baselines, run.settings.test_rows]
+def _score_row(entry: Entry, heading: str) -> dict[Column, Any]:
+    metrics, baselines = entry.run.observed.metrics, entry.run.baselines
+    return {
+        _RUN: entry.name,
+        Column("test_score", heading, "{:.3f}", _INTERVAL): _score(entry),
+        Column("forecast", "Forecast", "{:.3f}", ("band_low", "band_high")): _forecast(entry),
+        Column("balanced_accuracy", "Balanced", "{:.3f}"): metrics and metrics.balanced_accuracy,
+        Column("linear", "Linear", "{:.3f}"): baselines and baselines.linear,
+        Column("svm", "SVM", "{:.3f}"): baselines and baselines.svm,
+        Column("guess", "Guessing", "{:.3f}"): baselines and baselines.guess,
+        Column("test_rows", "Rows", "{:,}"): entry.run.settings.test_rows,
+    }
 
 
 def final_figures(run: RunRecord) -> dict[str, float]:
@@ -219,11 +188,17 @@ def final_figures(run: RunRecord) -> dict[str, float]:
     return figures
 
 
-def _loss_row(entry: Entry) -> list[Any]:
+def _loss_row(entry: Entry) -> dict[Column, Any]:
     run = entry.run
     figures = final_figures(run)
     expected = None if run.expected_gap is None else (run.expected_gap, run.gap_spread)
-    return [entry.name, *map(figures.get, ("train_loss", "test_loss", "gap")), expected]
+    return {
+        _RUN: entry.name,
+        Column("train_loss", "Training loss", "{:.4f}"): figures.get("train_loss"),
+        Column("test_loss", "Test loss", "{:.4f}"): figures.get("test_loss"),
+        Column("gap", "Gap", "{:.4f}"): figures.get("gap"),
+        Column("expected_gap", "Expected gap", "{:.4f}", ("sd",)): expected,
+    }
 
 
 def _probed(run: RunRecord) -> tuple[float, float, float] | None:
@@ -234,28 +209,36 @@ def _probed(run: RunRecord) -> tuple[float, float, float] | None:
     return rate.value, max(0.0, rate.low), rate.high
 
 
-def _noise_row(entry: Entry) -> list[Any]:
+def _noise_row(entry: Entry) -> dict[Column, Any]:
     found = entry.run.comparison
     scale = (found.noise_scale, *found.noise_scale_interval) if found.noise_scale_interval else None
     verdict = {True: "yes", False: "no", None: None}[found.as_predicted]
-    return [entry.name, entry.run.rate.total, _probed(entry.run), scale, verdict]
+    return {
+        _RUN: entry.name,
+        Column("calibrated_rate", "Calibrated p̃", "{:.4f}"): entry.run.rate.total,
+        Column("probed_rate", "Probed p̃", "{:.4f}", _INTERVAL): _probed(entry.run),
+        Column("noise_scale", "Noise scale", "{:.2f}", _INTERVAL): scale,
+        Column("as_predicted", "As predicted"): verdict,
+    }
 
 
-def _cost_row(entry: Entry) -> list[Any]:
+def _cost_row(entry: Entry) -> dict[Column, Any]:
     run, design = entry.run, entry.design
     gradients = _GRADIENTS[design.gradient] if design.steps else "none"
     if design.fallback:
         gradients += " (see methods)"
-    spent = run.spent
-    used = [
-        design.batch if design.steps else None,
-        design.copies,
-        spent.submissions,
-        spent.shots,
-        spent.qpu_seconds,
-        spent.usd,
-    ]
-    return [entry.name, "simulated" if run.simulated else "hardware", gradients, run.steps_done, *used]
+    return {
+        _RUN: entry.name,
+        Column("results", "Results"): "simulated" if run.simulated else "hardware",
+        Column("gradients", "Gradients"): gradients,
+        Column("steps", "Steps", "{:,}"): run.steps_done,
+        Column("batch", "Batch", "{:,}"): design.batch if design.steps else None,
+        Column("copies", "Copies", "{:,}"): design.copies,
+        Column("submissions", "Submissions", "{:,}"): run.spent.submissions,
+        Column("shots", "Shots", "{:,}"): run.spent.shots,
+        Column("qpu_seconds", "QPU (s)", "{:,.1f}"): run.spent.qpu_seconds,
+        Column("usd", "Price (USD)", "{:,.2f}"): run.spent.usd,
+    }
 
 
 def _draw_scores(entries: Sequence[Entry], heading: str, axes: "Axes") -> None:

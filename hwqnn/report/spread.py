@@ -70,25 +70,19 @@ def table(trials: Sequence[Trial]) -> Table:
     rows = []
     for group in combinations(trials).values():
         settings = group[0].settings
-        rows.append(
-            [
-                *(setting_text(settings[name]) if name in settings else None for name in fields),
-                *(_mean_and_deviation(group, figure) for figure in headings),
-                len(group),
-                "simulated" if group[0].simulated else "hardware",
-            ]
-        )
+        row: dict[Column, Any] = {}
+        for name in fields:
+            row[Column(name, name)] = setting_text(settings[name]) if name in settings else None
+        for figure, heading in headings.items():
+            row[Column(figure, heading, "{:.4f}", ("sd",))] = _mean_and_deviation(group, figure)
+        row[Column("seeds", "Seeds", "{:,}")] = len(group)
+        row[Column("results", "Results")] = "simulated" if group[0].simulated else "hardware"
+        rows.append(row)
     return Table.of(
         "Over the seeds",
         f"The figures at the end of training. {standing([trial.simulated for trial in trials])} Each is the "
         f"mean ± {_DEVIATION}; a single seed has no ±. The gap is test less training loss, and p̃ is the "
         "effective depolarizing rate from the calibration.",
-        [
-            *(Column(name, name) for name in fields),
-            *(Column(figure, heading, "{:.4f}", ("sd",)) for figure, heading in headings.items()),
-            Column("seeds", "Seeds", "{:,}"),
-            Column("results", "Results"),
-        ],
         rows,
     )
 
