@@ -1,12 +1,12 @@
 """The only way to a backend: through the budget and the journal."""
 
+from functools import cache, partial
 from typing import Self, cast
 
 import numpy as np
 
 from hwqnn.backends.cost import Tariff
 from hwqnn.backends.protocol import Cost, Counts, Service, Simulator, Work
-from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.device import Device
 from hwqnn.errors import HwqnnError, InputError
 from hwqnn.execution.cloud.dispatch import CloudDispatch
@@ -40,7 +40,7 @@ class Executor:
         self.device = device
         self.backend = backend
         self.allowance = Allowance(wallet, journal, ceiling)
-        self._tariffs: dict[tuple[NativeCircuit, ...], Tariff] = {}
+        self._tariff = cache(partial(Tariff, device))
         self._cloud = None
         if device.is_cloud:
             wallet.require_budget(device)
@@ -61,7 +61,7 @@ class Executor:
 
     def price(self, work: Work) -> Cost:
         """What measuring `work` costs or, on an offline device, would cost."""
-        return self._tariff(work).cost(len(work.angles), work.shots)
+        return self._tariff(work.copies).cost(len(work.angles), work.shots)
 
     def measure(self, key: str, work: Work) -> Counts:
         """Counts for every row of `work`: from the journal if `key` is there, or else from the backend."""
@@ -75,7 +75,7 @@ class Executor:
             raise HwqnnError(
                 f"The angles of {key} are not all finite, so nothing was run. Lower training.learning_rate."
             )
-        tariff = self._tariff(work)
+        tariff = self._tariff(work.copies)
         if self._cloud is None:
             return self._simulate(key, work)
         tariff.rounds(work.shots)  # refuses too few shots before the journal holds them
@@ -84,11 +84,6 @@ class Executor:
         self._cloud.run(key, work, tariff)
         self.journal.complete(key)
         return self.journal.counts(key, work)
-
-    def _tariff(self, work: Work) -> Tariff:
-        if work.copies not in self._tariffs:
-            self._tariffs[work.copies] = Tariff(self.device, work.copies)
-        return self._tariffs[work.copies]
 
     def _simulate(self, key: str, work: Work) -> Counts:
         """A simulator takes all rows at once, and is charged as the device would be."""

@@ -13,6 +13,7 @@ from hwqnn.display import plural
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.keys import model_document
 from hwqnn.experiments.stored import StoredSweep, is_sweep
+from hwqnn.job.file import FILE_FIELDS
 from hwqnn.model.model import Model
 from hwqnn.records.provenance import Provenance
 from hwqnn.report import origin, side_by_side, spread
@@ -33,7 +34,7 @@ _BESIDE_THE_POINT: dict[str, Any] = {
     "forecast": True,
     "cloud": {"account", "instance", "bucket", "prefix"},
 }
-_PATHS = ("device", "noise", "data.source", "data.test", "data.folder", "model.circuit", "model.weights")
+_PATHS = [".".join(field) for field in FILE_FIELDS]
 # What a job's fields only name, or leave out if it came from Python: each heading, and its plural.
 _CONTENTS = {
     "table": "tables",
