@@ -17,10 +17,13 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-INK, MUTED, RULE = "#1c2530", "#5b6775", "#dfe4ea"
+INK = "#1c2530"  # text, and what was measured
+MUTED = "#5b6775"  # axes and lines of reference
+RULE = "#dfe4ea"  # the grid
 COLOURS = ("#1f5fbf", "#d9730d", "#1b8a6b", "#b0306a", "#6f52b5", "#7a6a1f", "#3b9ec7", "#5b6775")
 PANEL_SIZE = (4.6, 2.9)  # inches; it reads well both in half a page and on a phone
-COLUMN_WIDTH, TEXT_WIDTH = 3.375, 7.0  # inches, in a journal of two columns
+COLUMN_WIDTH = 3.375  # inches, in a journal of two columns
+TEXT_WIDTH = 7.0  # inches, across both
 
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text: small, searchable, and in the page's font

@@ -27,7 +27,8 @@ from hwqnn.storage import digest
 from hwqnn.text_tables import csv_text
 
 MAX_RUNS = 200
-_MOST_NAMING_FIELDS, _MOST_CIRCUITS = 3, 4
+_MOST_NAMING_FIELDS = 3  # a name made of more settings would not fit a legend
+_MOST_CIRCUITS = 4  # each diagram can fill a page
 # These change no result.
 _BESIDE_THE_POINT: dict[str, Any] = {
     "budget": True,

@@ -17,7 +17,7 @@ from hwqnn.devices.summary import FIGURES, by_part, drift, is_time, overview, sh
 from hwqnn.display import dollars, microseconds, percent, significant
 from hwqnn.figures import COLOURS, INK, MUTED, RULE, chart
 from hwqnn.records.survey import Dated, DeviceSurvey, Survey
-from hwqnn.report.learned import LEADING, TITLES, Finding, findings, headline
+from hwqnn.report.learned import LEADING, TITLES, Z90, Finding, findings, headline
 from hwqnn.report.page import chip_map, render
 
 _LARGEST_CHANGES = 8
@@ -102,7 +102,7 @@ def _coherent_chart(found: list[Finding], prior: Prior) -> Markup:
     def draw(axes: Axes) -> None:
         kinds = sorted({each.kind for each in found})
         sizes = [(each.learned - prior.means[each.kind]) / prior.spreads[each.kind] for each in found]
-        axes.axvspan(-1.645, 1.645, color=RULE)
+        axes.axvspan(-Z90, Z90, color=RULE)
         axes.plot(sizes, [kinds.index(each.kind) for each in found], "o", alpha=0.6)
         axes.set_yticks(range(len(kinds)), [TITLES[kind] for kind in kinds])
         axes.set(xlabel="standard deviations from a typical device", ylim=(-0.6, len(kinds) - 0.4))

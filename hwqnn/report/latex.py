@@ -25,7 +25,8 @@ _OWN = {
 # Beside these, letters with the accents below. The rest would need a font encoding or another package.
 _SYMBOLS = set("ßøØæÆłŁœŒ±×°µ·–—‘’“”…≤≥αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ")
 _ACCENTS = set("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327")
-_ROWS_A_PAGE, _MOST_ROWS = 40, 400
+_ROWS_A_PAGE = 40  # a float cannot break, and this many fit a page with their caption
+_MOST_ROWS = 400  # ten pages; the CSV has every row
 _LONGEST_CELL = 80
 
 

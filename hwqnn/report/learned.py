@@ -26,7 +26,7 @@ TITLES = {
 LEADING = 12  # findings that are shown unless all are asked for
 _MEASURED = 0.8  # a term is a finding once counts have cut its spread to this share of the prior's
 _DRAWS = 200
-_Z90 = 1.645
+Z90 = 1.645  # standard deviations on each side that hold 90% of a normal distribution
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def headline(noise: Noise) -> str:
     if noise.belief is None or not noise.is_learned:
         return ""
     belief = noise.belief
-    low, high = noise.scale * np.exp(_Z90 * belief.scale_spread * np.array([-1, 1]))
+    low, high = noise.scale * np.exp(Z90 * belief.scale_spread * np.array([-1, 1]))
     return (
         f"Learned from {plural(belief.outputs, 'measured output')} ({moment(belief.date)}): the noise is "
         f"{noise.scale:.2f} times the calibration's (90% range {low:.2f} to {high:.2f}). Beyond shot noise, "

@@ -29,7 +29,10 @@ from hwqnn.experiments.papers.study import Arm, Claim, Panel, Results, Study
 from hwqnn.job.job import Job
 
 DATASETS = {"breast_cancer": "Breast cancer", "mnist": "MNIST", "fashion_mnist": "Fashion-MNIST"}
-_TRAIN, _TEST, _SAMPLE_SIZES, _FEWEST_TEST = 500, 2000, (100, 500, 1000), 200
+_TRAIN = 500  # the paper's training rows, for images
+_TEST = 2000  # and its test rows
+_SAMPLE_SIZES = (100, 500, 1000)  # the training rows of Figure S1
+_FEWEST_TEST = 200  # kept for testing where a folder has fewer images than the paper used
 _UPLOADS = (2, 4, 6, 8, 16)
 _RATES = (0.01, 0.025, 0.035, 0.05, 0.1)
 _IMAGE_SPREAD = 0.2
