@@ -17,15 +17,12 @@ from hwqnn.report import summary
 FORECAST, PESSIMISTIC, IDEAL, PROBE, DEPOLARIZING = COLOURS[:5]
 
 
-def curves_figure(
-    prediction: PredictionRecord, observed: Observed | None = None, probe_forecast: Forecast | None = None
-) -> Figure:
+def curves_figure(prediction: PredictionRecord, observed: Observed | None = None) -> Figure:
     """The forecast's bands for the test score and the losses, a panel each.
 
     Args:
         prediction: What was expected. It need not hold a forecast if `observed` is given.
         observed: What a run has measured so far, drawn as points.
-        probe_forecast: A forecast from the probed noise, whose band is outlined.
     """
     titles = _curve_titles(prediction, observed)
     if not titles:
@@ -39,7 +36,7 @@ def curves_figure(
         keys: dict[str, Artist] = {}
         for index, (name, title) in enumerate(titles.items(), 1):
             axes = figure.add_subplot(1, len(titles), index, title=title)
-            _draw_curve(axes, name, prediction, observed, probe_forecast)
+            _draw_curve(axes, name, prediction, observed, probed=None)
             handles, labels = axes.get_legend_handles_labels()
             keys.update(zip(labels, handles, strict=True))
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=3 if len(titles) < 3 else 6)

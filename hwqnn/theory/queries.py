@@ -18,27 +18,17 @@ def hoeffding_shots(margin: float, failure: float) -> float:
     return ceil((log(2) - log(failure)) / (2 * margin**2)) if margin > 1e-100 else inf
 
 
-def published_shots(tolerance: float, failure: float, rate: float, value: float, mixed: float) -> float:
-    """Equation 69: the margin is τ − p̃ν − r, where the paper drops a factor p̃ on r."""
-    return hoeffding_shots(tolerance - rate * value - mixed, failure)
-
-
-def tightened_shots(tolerance: float, failure: float, rate: float) -> float:
-    """Rescaling undoes the bias, and leaves a margin of τ(1 − p̃)."""
-    return hoeffding_shots(tolerance * (1 - rate), failure)
-
-
 def published_query(given: Premises) -> Bound:
-    """`published_shots` for one qubit, where r = 1/2."""
-    shots = published_shots(given.tolerance, given.delta, given.rate, given.query_value, MIXED_OUTPUT)
+    """Equation 69 for one qubit: the margin is τ − p̃ν − r, where the paper drops a factor p̃ on r = 1/2."""
+    shots = hoeffding_shots(given.tolerance - given.rate * given.query_value - MIXED_OUTPUT, given.delta)
     least = given.rate * given.query_value + MIXED_OUTPUT
     reason = f"the query is infeasible, since τ = {given.tolerance:.3g} is not above p̃ν + r = {least:.3g}"
     return Bound.of(shots, None, _unmet(given), reason)
 
 
 def tightened_query(given: Premises) -> Bound:
-    """`tightened_shots`: ln(2/δ)/(2τ²(1 − p̃)²)."""
-    shots = tightened_shots(given.tolerance, given.delta, given.rate)
+    """ln(2/δ)/(2τ²(1 − p̃)²): rescaling undoes the bias, and leaves a margin of τ(1 − p̃)."""
+    shots = hoeffding_shots(given.tolerance * (1 - given.rate), given.delta)
     return Bound.of(shots, None, _unmet(given), "no signal is left within the tolerance")
 
 

@@ -36,7 +36,6 @@ _MOST_STUCK = 4  # only the worst groups are restarted, since each restart costs
 _RESTARTS = 4  # of each, since a random start may end in a false minimum too
 _SLACKS = (0.3, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0, 0.0)
 _MOST_HIDDEN = 0.5
-MOST_ROWS = 20_000  # more are thinned, since the fit's time grows with them
 _MOST_ANGLES = 600  # of one copy; the fit takes time as their cube
 _WORDS = {
     "relaxation": "its 1/T1 was {:.2g} times the calibration's",

@@ -17,7 +17,7 @@ from hwqnn.experiments.learners import (
     parity_example,
 )
 from hwqnn.experiments.queries import Queries
-from hwqnn.theory.queries import tightened_shots
+from hwqnn.theory.queries import hoeffding_shots
 
 MAJORITY = Junta((0, 2, 5), (0, 0, 0, 1, 0, 1, 1, 1))
 
@@ -45,7 +45,7 @@ def test_under_depolarizing_noise_the_shots_are_the_tightened_formula_and_suffic
         with Queries("depolarizing:0.2", simulator="twin", seed=seed) as queries:
             plan = queries.plan(tilted(), [{2: 1}], 0.1, 0.1)
             errors.append(queries.answer(plan)[0] - 0.8)
-    assert plan.shots == tightened_shots(0.1, 0.1, 1 - 0.8**3)
+    assert plan.shots == hoeffding_shots(0.1 * 0.8**3, 0.1)
     assert np.mean(np.abs(errors) > 0.1) <= 0.1 and abs(np.mean(errors)) < 0.015
 
 

@@ -7,7 +7,7 @@ from hwqnn.devices.catalog import offline_device
 from hwqnn.errors import InputError
 from hwqnn.records.result import Comparison, Observed, RunRecord
 from hwqnn.report.page import run_page
-from hwqnn.report.run_charts import curves_figure
+from hwqnn.report.run_charts import PROBE, curve_charts, curves_figure
 from hwqnn.report.summary import run_summary
 from hwqnn.report.theory import applying_bounds
 from hwqnn.storage import read_document
@@ -40,14 +40,20 @@ def drawn(axes, label):
 
 
 def test_the_figure_draws_the_records_own_numbers(run):
-    figure = curves_figure(run, run.observed, run.forecast)
+    figure = curves_figure(run, run.observed)
     score, test_loss, _ = figure.axes
     assert drawn(score, "observed") == [[run.observed.steps, run.observed.test_accuracy]]
     band = run.forecast.test_loss
     assert drawn(test_loss, "errors doubled") == [[band.steps, band.pessimistic]]
     outline = test_loss.collections[0].get_paths()[0].vertices[:, 1]
     assert set(outline) == {*band.low, *band.high}
-    assert len(figure.legends[0].get_texts()) == 6
+    assert len(figure.legends[0].get_texts()) == 5
+
+
+def test_the_probes_band_is_drawn_for_a_run_that_was_not_as_predicted(run):
+    surprise = run.changed(comparison=run.comparison.changed(as_predicted=False), probe_forecast=run.forecast)
+    assert PROBE in curve_charts(surprise)["Test loss"]
+    assert PROBE not in curve_charts(surprise.changed(probe_forecast=None))["Test loss"]
 
 
 def test_a_figure_needs_either_a_forecast_or_a_point(run):
