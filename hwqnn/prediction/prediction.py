@@ -47,6 +47,7 @@ class Prediction(Summarized, PredictionRecord):
     def of(cls, experiment: Experiment) -> "Prediction":
         """Work out the prediction for an experiment. `hwqnn.predict` does this for a job."""
         placement = experiment.placement
+        _ = experiment.start  # first, since one that would take hours is refused
         members, forecast_note = ensemble_size(experiment)
         expected = forecast(experiment, members) if members else None
         cost = experiment.price

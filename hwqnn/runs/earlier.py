@@ -49,7 +49,7 @@ def holds(folder: RunFolder, experiment: Experiment) -> bool:
     stored = folder.stored_job()
     if not stored.before_time_splits:
         return False
-    experiment = _split_at_random(experiment)
+    experiment = _without_own_start(_split_at_random(experiment), stored.job)
     if stored.identity is not None:
         return digest(stored.identity) == digest(experiment.identity)
     if stored.fingerprint != _fingerprint(experiment):
@@ -130,6 +130,16 @@ def _split_at_random(experiment: Experiment) -> Experiment:
     samples = replace(experiment.samples, spec=experiment.samples.spec.model_copy(update={"split": "random"}))
     parts = {"parts": samples.split(experiment.job.seed, every_row=True)} if experiment.own_rows else {}
     return experiment.with_({"data.split": "random"}, samples=samples, **parts)
+
+
+def _without_own_start(experiment: Experiment, stored_job: Document) -> Experiment:
+    """A model from a QNode did not keep its weights. A run that scored others for them is not used."""
+    model, job = experiment.own_model, experiment.job
+    if model is None or model.start is None or job.training.steps == 0 or stored_job["model"].get("weights"):
+        return experiment
+    if job.model.weights not in (None, model.start):
+        return experiment
+    return experiment.with_({"model.weights": None}, model=replace(model, start=None))
 
 
 def _fingerprint(experiment: Experiment) -> str:

@@ -71,6 +71,8 @@ def base_schedule(problem: Problem, gradient: GradientName) -> Schedule:
         raise InputError(
             "No weight of the model has an effect on its read-out, so there is nothing to train."
         )
+    if training.loss not in ("auto", "square") and data.labels.task == "regression":
+        raise InputError(f"training.loss is {training.loss}, which needs classes. Use square.")
     shots = INTERIM_SHOTS if training.shots == "auto" else training.shots
     evaluations = _evaluations(problem, steps)
     checks = {}

@@ -182,8 +182,6 @@ class Objective:
         self._head: Head | _BothOutcomes = model.head
         self.loss: Loss = Square()
         if schedule.loss != "square":
-            if data.labels.task == "regression":
-                raise InputError(f"training.loss is {schedule.loss}, which needs classes. Use square.")
             if isinstance(model.head, NoHead):
                 self._head = _BothOutcomes()
             cross_entropy = CrossEntropy() if model.head.softmax else CrossEntropy(_MEASURED_FLOOR)

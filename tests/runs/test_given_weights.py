@@ -1,6 +1,7 @@
 """Weights keep their meaning: their preprocessing, their labels and their order."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from sklearn.datasets import make_moons
 import hwqnn
 from hwqnn.errors import InputError
 from hwqnn.prediction.experiment import Experiment
+from tests.data.test_dates import as_format_2
 
 X, Y = make_moons(80, noise=0.15, random_state=0)
 NEW = X[:, 0] > 0.6
@@ -168,3 +170,17 @@ def test_a_run_from_a_trained_model_is_reported_and_compared_without_its_documen
     again = scored(hwqnn.QNNClassifier, first.model_, folder=tmp_path).fit(X[NEW], Y[NEW])
     assert "weights: a trained model" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "qpy" not in str(hwqnn.compare(first.run_, again.run_))
+
+
+@pytest.mark.parametrize(("steps", "found"), [(1, True), (0, False)])
+def test_a_training_from_before_models_kept_their_start_is_not_paid_for_again(
+    steps, found, tmp_path, no_page
+):
+    model = hwqnn.Model.reuploading(qubits=2, layers=1, features=2)
+
+    def folder_of(model):
+        options = {"steps": steps, "start": "random", "test": 0.25, "settings": {"forecast.members": 0}}
+        return hwqnn.QNNClassifier("ideal", model=model, folder=tmp_path, **options).fit(X, Y).run_folder_
+
+    as_format_2(earlier := folder_of(model))
+    assert (folder_of(replace(model, start=(0.1, 0.2, 0.3, 0.4))) == earlier) == found

@@ -17,7 +17,7 @@ def test_an_unfinished_run_keeps_the_rest_of_its_price_from_other_work(tmp_path,
     run, row = hwqnn.open_run(tmp_path), load_breast_cancer().data[:1]
     price = run.prediction.cost.shots
     assert run.spent.shots + 100 < price
-    with pytest.raises(hwqnn.InputError, match="is over budget.shots"):
+    with pytest.raises(hwqnn.InputError, match=r"is over budget\.shots"):
         run.model.on(budget={"shots": price + 99}, folder=tmp_path).predict(row, shots=100)
     assert len(run.model.on(budget={"shots": 2 * price}, folder=tmp_path).predict(row, shots=100)) == 1
 

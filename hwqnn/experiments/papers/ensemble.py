@@ -8,7 +8,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from hwqnn.arrays import Floats, generator
+from hwqnn.arrays import Floats, Ints, generator
 from hwqnn.data.dataset import Split
 from hwqnn.experiments.cell import CURVES, CellResult, Row, results_csv
 from hwqnn.experiments.grid import Cell
@@ -87,11 +87,8 @@ class _OwnRows(Trainer):
         super().__init__(first.pinned(schedule=replace(first.schedule, evaluations={})).trainer.method)
         self._rows = np.array([member.data.train.rows for member in members])
         self._targets = np.array([member.data.train.targets for member in members])
-        # From one stream, since the loop's stream for each step would cost more than the step.
-        streams = [generator(member.job.seed, "order") for member in members]
-        self._orders = np.array(
-            [rng.integers(len(first.data.train), size=self.schedule.steps) for rng in streams]
-        )
+        rows, steps = len(first.data.train), self.schedule.steps
+        self._orders = np.array([_order(member.job.seed, rows, steps) for member in members])
 
     def batch(self, step: int) -> tuple[Split, float]:
         chosen = np.arange(len(self._rows)), self._orders[:, step - 1], None
@@ -119,6 +116,11 @@ def train_seeds(job: Job, seeds: Sequence[int]) -> list[CellResult]:
     curves = np.transpose(measured, (1, 3, 2, 0)).reshape(len(members), len(CURVES), -1)
     steps = sorted(first.schedule.evaluations)
     return [_result(steps, *parts) for parts in zip(curves, state.weights, strict=True)]
+
+
+def _order(seed: int, rows: int, steps: int) -> Ints:
+    """From one stream, since the loop's stream for each step would cost more than the step."""
+    return generator(seed, "order").integers(rows, size=steps)
 
 
 def _result(steps: list[int], values: Floats, weights: Floats) -> CellResult:
