@@ -8,17 +8,15 @@ their author's recipe.
 """
 
 import argparse
-import json
 from dataclasses import replace
 from pathlib import Path
 from time import process_time
 
 import numpy as np
-from qiskit import QuantumCircuit
 
 import hwqnn
+from benchmarks.real_counts import FOLDER, frequencies, read_set
 from hwqnn.devices.noise import Noise
-from hwqnn.devices.readers.counts import read_counts
 from hwqnn.figures import COLOURS, INK, MUTED, new_figure
 from hwqnn.twin.engines.timeline import light_cone
 from hwqnn.twin.marginals import windows
@@ -29,32 +27,19 @@ SETS = {
     "phase_marrakesh": "IBM Marrakesh, 4 qubits",
     "swaptest_ourense": "IBM Ourense, 5 qubits",
 }
-FEZ = "ibm_csv/ibm_fez_calibrations_2026-01-30T12_25_55Z.csv"
 MOST_FITTED = 40
 DRAWS = 99
 
 
 def load(folder, name):
     """The device, the circuits and their counts."""
-    place = folder / "hardware" / name
-    if name == "kernel_fez":
-        job = read_counts(place)
-        return hwqnn.load_device(folder / FEZ), list(job.circuits), list(job.counts)
-    listed = json.loads((place / "circuits.json").read_bytes())["circuits"]
-    circuits = [QuantumCircuit.from_qasm_str(entry["qasm"]) for entry in listed]
-    return hwqnn.load_device(place / "calibration.json"), circuits, [entry["counts"] for entry in listed]
+    found = read_set(name, folder)
+    return found.device, found.circuits, found.counts
 
 
 def split(count, seed=0):
     """The circuits to fit, at most half of them, and the others."""
     return np.split(np.random.default_rng(seed).permutation(count), [min(MOST_FITTED, count // 2)])
-
-
-def frequencies(counts):
-    """P(1) as measured, of shape (circuits, bits), and the shots (circuits, 1)."""
-    ones = [sum(n * np.array([bit == "1" for bit in key[::-1]]) for key, n in own.items()) for own in counts]
-    shots = np.array([[sum(own.values())] for own in counts])
-    return ones / shots, shots
 
 
 def marginals(circuits, device, **options):
@@ -179,7 +164,7 @@ def draw(errors, path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[2] / "shared" / "data")
+    parser.add_argument("folder", nargs="?", type=Path, default=FOLDER)
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     if not (options.folder / "hardware").is_dir():
