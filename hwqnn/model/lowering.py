@@ -3,15 +3,19 @@
 See docs/reference/models.md.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import isclose, pi, remainder
 from typing import Any, NamedTuple
 
+import numpy as np
 from qiskit import QuantumCircuit, transpile
 from qiskit.circuit import ParameterExpression
 from qiskit.exceptions import QiskitError
 
+from hwqnn.arrays import Ints
 from hwqnn.errors import InputError
 from hwqnn.model.gates import ROTATIONS, Gate
 
@@ -20,8 +24,8 @@ ON_PHYSICAL_QUBITS = "hwqnn: on physical qubits"  # a key of a circuit's metadat
 _NO_EFFECT = ("barrier", "delay")
 
 # A Pauli as two bits: I = 0, X = 1, Z = 2, Y = 3. Products are then XORs.
-_X, _Z = 1, 2
-_AXIS = {"rx": 1, "rz": 2, "ry": 3}
+_X, _Z, _Y = 1, 2, 3
+_AXIS = {"rx": _X, "rz": _Z, "ry": _Y}
 
 
 class Lowered(NamedTuple):
@@ -143,31 +147,67 @@ def _acting(steps: list[_Step]) -> list[_Step]:
     return kept
 
 
-def _reaching(steps: list[_Step], readout: Sequence[int]) -> list[_Step]:
-    """Walk the read-out backwards, keeping for each wire the Paulis that it may hold.
+def light_cones(lowered: Lowered, supports: Sequence[Iterable[int]]) -> Ints:
+    """(outputs, K): the slots that can reach each output, in order and padded with −1.
 
-    A gate that commutes with all of them cannot change the result.
+    An output is any function of the bits that are read on the wires of its support.
     """
-    paulis = {wire: {0, _Z} for wire in readout}
-    kept = []
+    steps = [
+        _Step(name, wires, offset if slot is None else lowered.expressions[slot])
+        for name, wires, offset, slot in lowered.gates
+    ]
+    cones: list[list[int]] = [[] for _ in supports]
+    for gate, outputs in zip(lowered.gates, _reached(steps, supports), strict=True):
+        while gate.slot is not None and outputs:
+            last = outputs.bit_length() - 1
+            cones[last].append(gate.slot)
+            outputs ^= 1 << last
+    table = np.full((len(cones), max(map(len, cones))), -1)
+    for row, cone in zip(table, cones, strict=True):
+        row[: len(cone)] = cone
+    return table
+
+
+def _reaching(steps: list[_Step], readout: Sequence[int]) -> list[_Step]:
+    return [step for step, outputs in zip(steps, _reached(steps, [readout]), strict=True) if outputs]
+
+
+def _reached(steps: list[_Step], supports: Sequence[Iterable[int]]) -> list[int]:
+    """For each step, the outputs that it can change, as a bit mask.
+
+    Each output is walked backwards, keeping for each wire the Paulis that it may hold. A gate that commutes
+    with all of them cannot change that output.
+    """
+    # For each wire and Pauli, the outputs that may hold it. Any of them may hold the identity.
+    holders: dict[int, list[int]] = defaultdict(lambda: [-1, 0, 0, 0])
+    for output, wires in enumerate(supports):
+        for wire in wires:
+            holders[wire][_Z] |= 1 << output
+    reached = []
     for step in reversed(steps):
-        held = [paulis.get(wire, {0}) for wire in step.wires]
-        if step.name == "cx":
-            if not any(p & _X for p in held[0]) and not any(p & _Z for p in held[1]):
-                continue
-            paulis[step.wires[0]] = {c ^ (t & _Z) for c in held[0] for t in held[1]}
-            paulis[step.wires[1]] = {t ^ (c & _X) for c in held[0] for t in held[1]}
-        else:
-            axis = _AXIS[step.name]
-            turning = held[0] - {0, axis}
-            if not turning:
-                continue
-            stays, turns = _branches(step)
-            paulis[step.wires[0]] = (
-                (held[0] - turning) | (turning if stays else set()) | {p ^ axis for p in turning if turns}
-            )
-        kept.append(step)
-    return kept[::-1]
+        held = [holders[wire] for wire in step.wires]
+        changed, after = _through_cx(*held) if step.name == "cx" else _through_rotation(step, *held)
+        holders.update(zip(step.wires, after, strict=True))
+        reached.append(changed)
+    return reached[::-1]
+
+
+def _through_cx(control: list[int], target: list[int]) -> tuple[int, list[list[int]]]:
+    new_control, new_target = [0] * 4, [0] * 4
+    for c, t in product(range(4), repeat=2):
+        new_control[c ^ (t & _Z)] |= control[c] & target[t]
+        new_target[t ^ (c & _X)] |= control[c] & target[t]
+    return control[_X] | control[_Y] | target[_Z] | target[_Y], [new_control, new_target]
+
+
+def _through_rotation(rotation: _Step, held: list[int]) -> tuple[int, list[list[int]]]:
+    axis = _AXIS[rotation.name]
+    first, second = {_X, _Y, _Z} - {axis}
+    stays, turns = _branches(rotation)
+    after = held.copy()
+    for pauli, other in ((first, second), (second, first)):
+        after[pauli] = (held[pauli] if stays else 0) | (held[other] if turns else 0)
+    return held[first] | held[second], [after]
 
 
 def _branches(rotation: _Step) -> tuple[bool, bool]:

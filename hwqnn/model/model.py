@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterExpression, ParameterVector
 
-from hwqnn.arrays import Floats
+from hwqnn.arrays import Floats, Ints
 from hwqnn.display import Summarized, plural
 from hwqnn.errors import InputError
 from hwqnn.model import blocks as encodings
@@ -22,7 +22,7 @@ from hwqnn.model.angles import AngleMap, ModelAngles
 from hwqnn.model.blocks import hardware_efficient
 from hwqnn.model.head import Head, LabelStates, LinearHead, NoHead
 from hwqnn.model.layers import check_size, stack
-from hwqnn.model.lowering import Lowered, as_written, final_wires, lower, wires_of
+from hwqnn.model.lowering import Lowered, as_written, final_wires, light_cones, lower, wires_of
 from hwqnn.model.readout import MAX_READOUTS, Observable, Readout
 from hwqnn.model.transforms import Transform
 
@@ -293,6 +293,22 @@ class Model(Summarized):
     def lowered(self) -> Lowered:
         """The rotations and CXs that can affect the outputs. Each free angle has a slot."""
         return lower(self.measured_circuit, self.readout)
+
+    @cached_property
+    def cones(self) -> Ints:
+        """(outputs, K): the slots of the gate angles that can reach each output, in order, padded with −1."""
+        supports = [[wire] for wire in self.readout]
+        if self.observables:
+            supports = [
+                [
+                    wire
+                    for label, _ in terms
+                    for wire, axis in zip(self.readout, label, strict=True)
+                    if axis != "I"
+                ]
+                for terms in self.observables.observables
+            ]
+        return light_cones(self.lowered, supports)
 
     @cached_property
     def angle_map(self) -> ModelAngles:
