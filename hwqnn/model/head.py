@@ -66,10 +66,13 @@ class LinearHead:
             by_score = by_score[..., -self.scores :]
         else:
             by_score = REGRESSION_SPREAD * slopes
-        terms = np.concatenate([np.ones_like(outputs[..., :1]), _GAIN * (outputs - 0.5)], axis=-1)
-        by_weight = terms[..., :, None] * by_score[..., None, :]
+        by_weight = self.terms(outputs)[..., :, None] * by_score[..., None, :]
         by_output = _GAIN * by_score @ self._matrix(weights)[..., 1:, :].swapaxes(-1, -2)
         return by_output, by_weight.reshape(*by_weight.shape[:-2], self.weights)
+
+    def terms(self, outputs: Floats) -> Floats:
+        """[1, 8·(y − ½)] for each row: what the rows of H multiply."""
+        return np.concatenate([np.ones_like(outputs[..., :1]), _GAIN * (outputs - 0.5)], axis=-1)
 
     def _matrix(self, weights: Floats) -> Floats:
         return weights[..., -self.weights :].reshape(*weights.shape[:-1], 1 + self.readouts, self.scores)

@@ -23,6 +23,7 @@ from hwqnn.placement.placement import Placement
 from hwqnn.prediction.given import start_weights
 from hwqnn.training.automatic import base_schedule, optimizer_of
 from hwqnn.training.evaluators import Estimate
+from hwqnn.training.held_out import held_out
 from hwqnn.training.loop import Trainer
 from hwqnn.training.meter import Meter, folds_of
 from hwqnn.training.methods import trainer_for
@@ -53,8 +54,6 @@ REFIT_STEPS = 200
 BATCH = 64
 _SEARCH_RATE = 0.1
 _REFIT_RATE = 0.04
-_HELD_OUT = 4  # one row in so many
-_MOST_JUDGED = 2000  # more rows change no choice among eight starts
 
 
 def start_settings(job: Job, model: Model) -> object:
@@ -143,26 +142,11 @@ def _searched(job: Job, placement: Placement, data: Dataset, weights: Floats) ->
 
 
 def _held_out(data: Dataset, seed: int) -> tuple[Split, Split]:
-    """Rows to train on, and others to judge by.
-
-    Of dated rows, the latest judge. Otherwise equal rows stay together, and every class has its share.
-    """
-    train = data.train
+    """Rows to train on, and others to judge by."""
     if len(data.validation):
-        return train, data.validation
-    if train.times is not None:
-        share = min(1 / _HELD_OUT, _MOST_JUDGED / len(train))
-        later = train.times > np.quantile(train.times, 1 - share)
-        if later.sum() >= 2:
-            return train.take(np.flatnonzero(~later)), train.take(np.flatnonzero(later))
-    _, first, group = np.unique(train.rows, axis=0, return_index=True, return_inverse=True)
-    shuffled = generator(seed, "held out").permutation(len(first))
-    by_target = np.lexsort((shuffled, *train.targets[first].T))
-    every = max(_HELD_OUT, len(first) // _MOST_JUDGED)
-    held = np.isin(group, by_target[every // 2 :: every])
-    if len(first) < 2 * _HELD_OUT:
-        return train, train
-    return train.take(np.flatnonzero(~held)), train.take(np.flatnonzero(held))
+        return data.train, data.validation
+    kept, judged = held_out(data.train, seed)
+    return data.train.take(kept), data.train.take(judged)
 
 
 def _plainest(losses: Floats, ridges: Floats) -> int:
