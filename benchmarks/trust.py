@@ -19,6 +19,7 @@ from hwqnn.runs.learning import probe_work, read_probe
 from hwqnn.runs.run import RunInMemory
 from hwqnn.training.evaluators import DeviceEvaluator
 from hwqnn.training.meter import Meter, Mitigation
+from hwqnn.training.tally import Tally
 from hwqnn.twin.rate import Rate, random_angles
 
 DEVICES = ("fake_torino", "fake_fez", "fake_kingston")
@@ -111,7 +112,9 @@ def mitigation(*overrides):
     errors = []
     for methods in ((), ("readout",), ("rescale",), ("zne",)):
         evaluator = DeviceEvaluator(placement.circuit, experiment.backend.sample)
-        meter = Meter(evaluator, (0,), Mitigation.of(methods, placement.copies, rates))
+        meter = Meter(
+            evaluator, (0,), Tally.of(placement.best.model), Mitigation.of(methods, placement.copies, rates)
+        )
         found = meter.outputs("rows", angles, np.array([AMPLE_SHOTS])).mean
         errors.append(np.sqrt(np.mean((found - placement.ideal.at(angles)) ** 2)))
     return errors[0] / np.array(errors[1:])

@@ -6,10 +6,10 @@ from datetime import datetime
 from operator import add
 from typing import Annotated, Literal, Protocol
 
-import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from hwqnn.arrays import Floats, Ints, generator
+from hwqnn.arrays import Floats
+from hwqnn.backends.counts import Counts
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.device import Device
@@ -49,41 +49,6 @@ class Work:
     angles: Floats  # (rows, copies, slots)
     shots: int
     progress: float = 0.0  # the share of the run that is done; simulated drift reads it
-
-
-@dataclass(frozen=True, eq=False)
-class Counts:
-    """`histogram[row, copy, outcome]`, where bit r of the outcome is read-out r. A failed row is all 0."""
-
-    histogram: Ints
-
-    @property
-    def shots(self) -> Ints:
-        """Shots that came back for each row, which twirling or rounding can move off the request."""
-        return self.histogram[:, 0].sum(axis=-1)
-
-    @property
-    def ones(self) -> Ints:
-        """How often each read-out gave 1: (rows, copies, readouts)."""
-        outcomes = np.arange(self.histogram.shape[-1])
-        return self.histogram @ (outcomes[:, None] >> np.arange(len(outcomes).bit_length() - 1) & 1)
-
-    def take(self, rows: slice) -> "Counts":
-        return Counts(self.histogram[rows])
-
-    def pooled(self, repeats: int) -> "Counts":
-        """Of a table that was sent so many times over, one after another."""
-        return Counts(self.histogram.reshape(repeats, -1, *self.histogram.shape[1:]).sum(axis=0))
-
-    @classmethod
-    def from_bits(cls, rows: list[np.ndarray], copies: int, readouts: int) -> "Counts":
-        """From one (shots, copies·readouts) array of bits a row, ordered as in `side_by_side`."""
-        histogram = np.zeros((len(rows), copies << readouts), dtype=np.int64)
-        for row, bits in enumerate(rows):
-            outcomes = np.reshape(bits, (-1, copies, readouts)).astype(np.int64) @ (1 << np.arange(readouts))
-            cells = outcomes + (np.arange(copies) << readouts)
-            histogram[row] = np.bincount(cells.ravel(), minlength=copies << readouts)
-        return cls(histogram.reshape(len(rows), copies, -1))
 
 
 class Simulator(Protocol):
@@ -252,10 +217,3 @@ class Service(Protocol):
     def limit_sessions(self, seconds: float | None) -> None:
         """Set the most that a session may bill if it is opened now."""
         return
-
-
-def draw_counts(probabilities: Floats, shots: int, seed: int, key: str) -> Counts:
-    """From (rows, copies, outcomes). The same seed and key give the same counts."""
-    cleaned = probabilities.clip(0)
-    cleaned /= cleaned.sum(axis=-1, keepdims=True)
-    return Counts(generator(seed, f"shots {key}").multinomial(shots, cleaned))

@@ -6,7 +6,8 @@ from typing import Self, cast
 import numpy as np
 
 from hwqnn.backends.cost import Tariff
-from hwqnn.backends.protocol import Cost, Counts, Service, Simulator, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Cost, Service, Simulator, Work
 from hwqnn.devices.device import Device
 from hwqnn.errors import HwqnnError, InputError
 from hwqnn.execution.cloud.dispatch import CloudDispatch

@@ -21,11 +21,11 @@ from qiskit.circuit.library import UCRYGate
 from scipy.linalg import hadamard
 
 from hwqnn.arrays import Ints
+from hwqnn.backends.counts import HISTOGRAM_BITS
 from hwqnn.errors import HwqnnError, InputError
 from hwqnn.experiments.queries import Event, Queries
-from hwqnn.model.model import MAX_READOUTS
 
-MAX_JUNTA = MAX_READOUTS - 1
+MAX_JUNTA = HISTOGRAM_BITS - 1
 MAX_DNF_VARIABLES = 12
 
 

@@ -29,6 +29,7 @@ from qiskit import QuantumCircuit
 
 from hwqnn.arrays import Floats
 from hwqnn.backends.cost import Budget, price
+from hwqnn.backends.counts import HISTOGRAM_BITS
 from hwqnn.backends.protocol import CloudSpec, Cost, Work
 from hwqnn.backends.registry import load_device, open_backend
 from hwqnn.backends.simulated.offline import SimulatorName
@@ -120,6 +121,8 @@ class Queries:
         if not events or not all(event and set(event.values()) <= {0, 1} for event in events):
             raise InputError("Each event must map one or more qubits to 0 or 1, as in {0: 1, 3: 1}.")
         readout = sorted({qubit for event in events for qubit in event})
+        if len(readout) > HISTOGRAM_BITS:
+            raise InputError(f"The events name {len(readout)} qubits; the limit is {HISTOGRAM_BITS}.")
         compiled = compile_model(Model.from_circuit(circuit, [], [], readout), self.device)
         bits = dict(
             zip(readout, np.arange(2 ** len(readout)) >> np.arange(len(readout))[:, None] & 1, strict=True)

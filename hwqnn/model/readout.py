@@ -11,12 +11,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, pi
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from qiskit import QuantumCircuit
 from qiskit.circuit import Parameter, ParameterExpression
 from qiskit.quantum_info import Pauli, SparsePauliOp
+from scipy.sparse import csr_array
 
 from hwqnn.arrays import Floats
 from hwqnn.errors import InputError
@@ -25,13 +26,41 @@ Observable: TypeAlias = str | Mapping[str, float] | Pauli | SparsePauliOp
 Terms = tuple[tuple[str, float], ...]
 Subsets = tuple[int, ...]  # bit i of each is measured qubit i
 
-MAX_READOUTS = 8  # counts are kept for every joint outcome
-MAX_OUTPUTS = 64
-MAX_TERMS = 256
+MAX_READOUTS = 256  # every qubit of the widest circuit
+MAX_OUTPUTS = 2_000
+MAX_TERMS = 10_000
+MAX_SETTINGS = 256  # each is a circuit more for every row
 WEAKEST_SIGNAL = 0.02  # mitigation divides by no less
 _NUMBERED = re.compile(r"([IXYZ])(\d{1,6})")
 # RZ and then RY by these angles turn each axis onto Z. Z itself needs no particular RZ.
 _TURNS = {"rz": {"X": 0.0, "Y": -pi / 2}, "ry": {"X": -pi / 2, "Y": -pi / 2, "Z": 0.0}}
+
+
+class Parities(NamedTuple):
+    """What one setting adds to the outputs: Σ c·P(the subset's parity is odd).
+
+    Attributes:
+        subsets: Those that it uses, in rising order. None is empty.
+        coefficients: c, a sparse matrix of shape (subsets, outputs).
+    """
+
+    subsets: Subsets
+    coefficients: csr_array
+
+    @classmethod
+    def of(cls, places: Sequence[tuple[int, int]], values: Sequence[float], outputs: int) -> "Parities":
+        """From each coefficient's (subset, output). Those in one place are summed."""
+        subsets = tuple(sorted({subset for subset, _ in places}))
+        row_of = {subset: row for row, subset in enumerate(subsets)}
+        indices = [row_of[subset] for subset, _ in places], [output for _, output in places]
+        return cls(subsets, csr_array((values, indices), shape=(len(subsets), outputs)))
+
+    def summed(self, odd: Floats, axis: int = -1, power: int = 1) -> Floats:
+        """Σ c^power·odd over the subsets, which lie along `axis`. The outputs take their place."""
+        moved = np.moveaxis(odd, axis, 0)
+        factors = self.coefficients if power == 1 else self.coefficients.power(power)
+        sums = factors.T @ moved.reshape(len(moved), moved[0].size)
+        return np.moveaxis(sums.reshape(len(sums), *moved.shape[1:]), 0, axis)
 
 
 @dataclass(frozen=True)
@@ -50,23 +79,19 @@ class Readout:
 
     def __post_init__(self) -> None:
         labels = [label for terms in self.observables for label, _ in terms]
-        if not 1 <= self.outputs <= MAX_OUTPUTS or len(labels) > MAX_TERMS:
-            raise InputError(
-                f"There are {self.outputs:,} observables with {len(labels):,} terms; expected 1 to "
-                f"{MAX_OUTPUTS}, with at most {MAX_TERMS} terms in all."
-            )
+        _check_size(self.outputs, len(labels))
         for number, terms in enumerate(self.observables, 1):
             if not all(isfinite(coefficient) for _, coefficient in terms):
                 raise InputError(f"Observable {number} has a coefficient that is not finite.")
             if not any(coefficient and label.strip("I") for label, coefficient in terms):
                 raise InputError(f"Observable {number} is a constant, so it says nothing of the circuit.")
-        if self.qubits > MAX_READOUTS:
-            raise InputError(
-                f"The observables act on {self.qubits} qubits; the limit is {MAX_READOUTS}. For a wider "
-                "parity, gather it on one qubit with CX gates."
-            )
         if not all(re.fullmatch(f"[IXYZ]{{{self.qubits}}}", label) for label in labels):
             raise InputError(f"The observables' Pauli strings must each be {self.qubits} of I, X, Y and Z.")
+        if len(self._groups) > MAX_SETTINGS:
+            raise InputError(
+                f"The observables need more than {MAX_SETTINGS} measurement settings, each a circuit of its "
+                "own. Use fewer terms, or terms that agree on the qubits that they share."
+            )
 
     @classmethod
     def of(
@@ -83,7 +108,9 @@ class Readout:
         ends = range(wires) if isinstance(wires, int) else wires
         single = isinstance(observables, str | Mapping | Pauli | SparsePauliOp)
         listed = list(observables) if isinstance(observables, Iterable) and not single else [observables]
+        _check_size(len(listed), len(listed))
         sums = [_summed(observable, ends, width) for observable in listed]
+        _check_size(len(sums), sum(map(len, sums)))
         measured = sorted({wire for terms in sums for paulis in terms for wire, _ in paulis})
 
         def label(paulis: frozenset[tuple[int, str]]) -> str:
@@ -104,54 +131,56 @@ class Readout:
     @cached_property
     def settings(self) -> tuple[str, ...]:
         """The axis along which each qubit is measured, in each setting. The longest terms choose first."""
-        labels = dict.fromkeys(label for terms in self.observables for label, _ in terms)
-        groups: list[str] = []
-        for label in sorted(labels, key=lambda label: label.count("I")):
-            at = _first_agreeing(label, groups)
-            if at is None:
-                groups.append(label)
-            else:
-                groups[at] = "".join(b if a == "I" else a for a, b in zip(groups[at], label, strict=True))
+        groups = [_label(group, self.qubits) for group in self._groups]
         usual = ["".join(axes).strip("I")[:1] or "Z" for axes in zip(*groups, strict=True)]
         return tuple("".join(usual[q] if axis == "I" else axis for q, axis in enumerate(g)) for g in groups)
 
     @cached_property
-    def coefficients(self) -> Floats:
-        """c[setting, subset, output], so that y = (1 − Σ c·⟨Z on each qubit of the subset⟩)/2."""
-        table = np.zeros((len(self.settings), 1 << self.qubits, self.outputs))
+    def _groups(self) -> list["_Axes"]:
+        """What the terms ask of each setting. It stops at the first setting past the limit."""
+        labels = dict.fromkeys(label for terms in self.observables for label, _ in terms)
+        groups: list[_Axes] = []
+        for axes in map(_axes, sorted(labels, key=lambda label: label.count("I"))):
+            at = _first_agreeing(axes, groups)
+            if at is not None:
+                groups[at] = _Axes(groups[at].x | axes.x, groups[at].z | axes.z)
+            elif len(groups) <= MAX_SETTINGS:
+                groups.append(axes)
+            else:
+                break
+        return groups
+
+    @cached_property
+    def parities(self) -> tuple[Parities, ...]:
+        """Of each setting, so that y = `at_even_parity` + Σ c·P(the subset's parity is odd)."""
+        places: list[list[tuple[int, int]]] = [[] for _ in self._groups]
+        values: list[list[float]] = [[] for _ in self._groups]
         for output, terms in enumerate(self.observables):
             norm = sum(abs(coefficient) for _, coefficient in terms)
             for label, coefficient in terms:
-                subset = sum(1 << qubit for qubit, axis in enumerate(label) if axis != "I")
-                table[_first_agreeing(label, self.settings), subset, output] += coefficient / norm
-        return table
+                axes = _axes(label)
+                if subset := axes.x | axes.z:
+                    setting = _first_agreeing(axes, self._groups) or 0
+                    places[setting].append((subset, output))
+                    values[setting].append(coefficient / norm)
+        return tuple(Parities.of(*each, self.outputs) for each in zip(places, values, strict=True))
 
-    @property
+    @cached_property
     def at_even_parity(self) -> Floats:
-        """The constant in y = constant + Σ c·P(the subset's parity is odd)."""
-        return (1 - self.coefficients.sum(axis=(0, 1))) / 2
+        """The outputs if every parity is even."""
+        return self.mixed - sum(setting.coefficients.sum(axis=0) for setting in self.parities) / 2
 
     @property
     def terms(self) -> int:
         """The Pauli strings in all the observables together."""
         return sum(map(len, self.observables))
 
-    @property
+    @cached_property
     def mixed(self) -> Floats:
         """Each output on the maximally mixed state: ½, unless O has a multiple of the identity."""
-        return (1 - self.coefficients[:, 0].sum(axis=0)) / 2
-
-    def unmisread(self, misreads: Floats) -> Floats:
-        """The `coefficients` that undo each qubit's (P(1 | 0), P(0 | 1)), given as rows (e₀, e₁).
-
-        A misread Z has the mean a·Z + b, with a = 1 − e₀ − e₁ and b = e₁ − e₀. So each Z in a parity
-        becomes (Z − b)/a, and the product is expanded.
-        """
-        expansion = np.ones((1, 1))
-        for zero, one in misreads:
-            kept = max(1 - zero - one, WEAKEST_SIGNAL)
-            expansion = np.kron([[1, (zero - one) / kept], [0, 1 / kept]], expansion)
-        return expansion @ self.coefficients
+        identity = [sum(c for label, c in terms if not label.strip("I")) for terms in self.observables]
+        norms = [sum(abs(c) for _, c in terms) for terms in self.observables]
+        return (1 - np.divide(identity, norms)) / 2
 
     def turned(self, circuit: QuantumCircuit, wires: Sequence[int]) -> QuantumCircuit:
         """`circuit` with the rotations before the measurement. Those that differ by setting are `basis`."""
@@ -225,14 +254,38 @@ class Readout:
         return gates, basis
 
 
-def used_subsets(coefficients: Floats) -> Subsets:
-    """The subsets, but the empty one, that have a coefficient anywhere in (…, subsets, outputs)."""
-    return tuple(subset for subset in np.unique(np.nonzero(coefficients)[-2]).tolist() if subset)
+def bits_of(subset: int) -> list[int]:
+    """The measured qubits in a subset."""
+    return [bit for bit, digit in enumerate(reversed(f"{subset:b}")) if digit == "1"]
 
 
-def _first_agreeing(label: str, groups: Sequence[str]) -> int | None:
-    for index, group in enumerate(groups):
-        if all("I" in (a, b) or a == b for a, b in zip(label, group, strict=True)):
+def _check_size(outputs: int, terms: int) -> None:
+    if not 1 <= outputs <= MAX_OUTPUTS:
+        raise InputError(f"There are {outputs:,} observables; expected 1 to {MAX_OUTPUTS:,}.")
+    if terms > MAX_TERMS:
+        raise InputError(f"The observables have {terms:,} terms in all; the limit is {MAX_TERMS:,}.")
+
+
+class _Axes(NamedTuple):
+    """A Pauli string as two subsets. A qubit with Y is in both."""
+
+    x: int
+    z: int
+
+
+def _axes(label: str) -> _Axes:
+    x, z = (int(label[::-1].translate(str.maketrans("IXYZ", digits)), 2) for digits in ("0110", "0011"))
+    return _Axes(x, z)
+
+
+def _label(axes: _Axes, qubits: int) -> str:
+    return "".join("IXZY"[(axes.x >> qubit & 1) + 2 * (axes.z >> qubit & 1)] for qubit in range(qubits))
+
+
+def _first_agreeing(axes: _Axes, groups: Sequence[_Axes]) -> int | None:
+    for index, (x, z) in enumerate(groups):
+        shared = (axes.x | axes.z) & (x | z)
+        if not shared & (axes.x ^ x | axes.z ^ z):
             return index
     return None
 
@@ -265,7 +318,7 @@ def _paulis(text: str, ends: Sequence[int], width: int) -> frozenset[tuple[int, 
     else:
         named = [(int(qubit), axis) for axis, qubit in _NUMBERED.findall(text)]
         qubits = {qubit for qubit, _ in named}
-        if _NUMBERED.sub("", text).strip() or not 0 < len(named) == len(qubits & set(range(len(ends)))):
+        if _NUMBERED.sub("", text).strip() or not 0 < len(named) == len(qubits) or max(qubits) >= len(ends):
             raise InputError(
                 f"The observable {text!r:.60} does not fit a circuit of {len(ends)} qubits. Give one of I, "
                 "X, Y and Z for each qubit, the last for qubit 0, or name each qubit once, as in 'Z0 X1'."

@@ -15,7 +15,8 @@ import numpy as np
 from scipy.special import chdtri
 
 from hwqnn.arrays import Floats
-from hwqnn.backends.protocol import Counts, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Work
 from hwqnn.devices.belief import count_mark
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import array_digest
@@ -78,7 +79,7 @@ def measurement_marks(journal: Journal) -> dict[str, set[str]]:
 
 def counts_mark(work: Work, counts: Counts) -> str:
     qubits = [circuit.qubits for circuit in work.copies]
-    return count_mark(f"{qubits} {array_digest(work.angles)} {array_digest(counts.histogram.astype(float))}")
+    return count_mark(f"{qubits} {array_digest(work.angles)} {array_digest(counts.array.astype(float))}")
 
 
 def last_sent(journal: Journal) -> datetime | None:

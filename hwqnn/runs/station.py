@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints
-from hwqnn.backends.protocol import Cost, Counts, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Cost, Work
 from hwqnn.backends.registry import is_cloud
 from hwqnn.devices import snapshot
 from hwqnn.devices.device import Device
@@ -29,6 +30,7 @@ from hwqnn.runs import earlier
 from hwqnn.storage import JOURNAL, digest
 from hwqnn.training.evaluators import DeviceEvaluator, Reading, Request, table_rows
 from hwqnn.training.meter import Meter, Mitigation
+from hwqnn.training.tally import Tally
 
 _NO_SHIFTS = np.empty(0, dtype=np.int64)
 _CALL = "call-"  # starts the key of a measurement that has turns
@@ -102,7 +104,8 @@ class Station:
         with self._journal(price) as journal:
             replayed, key = self._earlier(journal, angles, shifts, shots, turns) or (0, key)
             with self._executor(journal, key, price, f"Measuring {rows:,} rows") as executor:
-                meter = Meter(DeviceEvaluator(placement.circuit, executor.measure), copies, mitigation)
+                evaluator = DeviceEvaluator(placement.circuit, executor.measure)
+                meter = Meter(evaluator, copies, Tally.of(placement.best.model), mitigation)
                 reading = meter.read(key, request).mitigated
         if turns:
             turns.taken[series] = turns.taken.get(series, 0) + 1

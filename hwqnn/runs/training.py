@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from hwqnn.arrays import Floats
-from hwqnn.backends.protocol import Cost, Counts, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Cost, Work
 from hwqnn.errors import RunStopped
 from hwqnn.execution.journal.journal import Journal, Step
 from hwqnn.prediction.ceiling import fallback_schedule, rest_at_most, thinned
@@ -25,6 +26,7 @@ from hwqnn.training.loop import Advance, State
 from hwqnn.training.meter import Meter, Mitigation
 from hwqnn.training.methods.twin_rounds import MOST_MISS
 from hwqnn.training.rounds import shared_key
+from hwqnn.training.tally import Tally
 
 log = logging.getLogger("hwqnn")
 
@@ -155,7 +157,7 @@ class DeviceTraining:
         probe = experiment.probe.angles if experiment.probe else None
         evaluator = DeviceEvaluator(placement.circuit, measure, self.known.corrections, probe)
         mitigation = Mitigation.of(methods, placement.copies, self.known.rates())
-        return Meter(evaluator, self.known.copies, mitigation, self.known.twins)
+        return Meter(evaluator, self.known.copies, Tally.of(experiment.model), mitigation, self.known.twins)
 
     def _record(self, advance: Advance, affords: Callable[[Cost], bool]) -> Step:
         experiment, state = self.experiment, advance.state

@@ -8,18 +8,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints, generator
-from hwqnn.backends.protocol import Counts, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Work
 from hwqnn.compiler.native import NativeCircuit
-from hwqnn.model.readout import Subsets, used_subsets
+from hwqnn.model.readout import Subsets
 from hwqnn.training.rounds import Purpose, Round
+from hwqnn.training.tally import Tally
 from hwqnn.twin.twin import Twin
-
-
-class Tally(NamedTuple):
-    """How to read observables: a circuit runs once for each setting, and its bits' parities are summed."""
-
-    turns: Floats  # (settings, slots), added to the angles
-    coefficients: Floats  # (copies, settings, subsets, outputs), as in `Readout.coefficients`
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +111,10 @@ class DeviceEvaluator:
 
         repeats = request.repeats
         if request.tally is not None:
-            histogram = counts.histogram[rows, column]
-            return _tallied(histogram, request.tally.coefficients[request.copy], repeats)
+            found = request.tally.counted(counts, rows, column[:, 0], request.copy, repeats)
+            found = found.swapaxes(2, 3)[:, None]
+            raised, lowered = Estimate(*found[..., 1::2]), Estimate(*found[..., 2::2])
+            return Reading(Estimate(*found[..., 0]), raised.minus(lowered))
         ones = counts.ones[rows, column].swapaxes(1, 2)[None]
         shots = counts.shots[rows][None, :, None]
         output = Estimate.of(ones[..., :repeats].sum(axis=-1), shots[..., :repeats].sum(axis=-1))
@@ -166,29 +163,6 @@ def folded_key(key: str, fold: int) -> str:
     return key if fold == 1 else f"{key}-x{fold}"
 
 
-def _tallied(histogram: Ints, coefficients: Floats, repeats: int) -> Reading:
-    """From (tasks, circuits·settings, outcomes), with each task's coefficients.
-
-    Each shot has a value, −Σ c·(±1)/2 over its parities, so terms that share shots keep their covariance.
-    """
-    tasks, settings, outcomes, _ = coefficients.shape
-    bits = np.arange(outcomes)
-    values = -0.5 * (-1.0) ** np.bitwise_count(bits[:, None] & bits) @ coefficients
-    histogram = histogram.reshape(tasks, -1, settings, outcomes)
-
-    def estimate(counts: Ints) -> Estimate:
-        shots = counts.sum(axis=-1, keepdims=True)
-        mean, square = (np.einsum("tcsb,tsbo->tcso", counts / shots, values**power) for power in (1, 2))
-        variance = (square - mean**2).clip(0) / np.where(shots > 1, shots - 1, np.nan)
-        return Estimate(
-            0.5 + mean.sum(axis=2).swapaxes(1, 2)[None], variance.sum(axis=2).swapaxes(1, 2)[None]
-        )
-
-    centre = estimate(histogram[:, :repeats].sum(axis=1, keepdims=True))
-    difference = estimate(histogram[:, repeats::2]).minus(estimate(histogram[:, repeats + 1 :: 2]))
-    return Reading(Estimate(centre.mean[..., 0], centre.variance[..., 0]), difference)
-
-
 @dataclass(frozen=True, eq=False)
 class Misturned:
     """An evaluator whose copies have errors in their angles, of shape (members or 1, copies, slots)."""
@@ -211,18 +185,23 @@ class TwinEvaluator:
         key = folded_key(key, request.fold)
         if request.tally is None:
             return self._parities(key, request, None)
-        turns, coefficients = request.tally
-        mine = coefficients[request.copy]
+        tally = request.tally
         members, tasks, _ = request.angles.shape
-        output = np.zeros((2, members, tasks, mine.shape[-1]))  # the means, and the variances
+        output = np.zeros((2, members, tasks, tally.outputs))  # the means, and the variances
         difference = np.zeros((*output.shape, request.shifts.shape[1]))
-        output[0] = (1 - mine.sum(axis=(1, 2))) / 2
-        for setting, turn in enumerate(turns):
-            subsets = used_subsets(coefficients[:, setting])
+        tasks_of = {copy: request.copy == copy for copy in set(request.copy.tolist())}
+        for copy, mine in tasks_of.items():
+            output[0][:, mine] = tally.at_even_parity(copy)
+        for setting, turn in enumerate(tally.turns):
+            subsets = tally.parities(0)[setting].subsets
             part = self._parities(f"{key} {setting}", replace(request, angles=request.angles + turn), subsets)
-            factors = mine[:, setting, subsets] ** np.reshape([1, 2], (2, 1, 1, 1))
-            output += np.einsum("kmtp,ktpo->kmto", part.output, factors)
-            difference += np.einsum("kmtps,ktpo->kmtos", part.difference, factors)
+            for copy, mine in tasks_of.items():
+                read = tally.parities(copy)[setting]
+                for moment in (0, 1):
+                    output[moment][:, mine] += read.summed(part.output[moment][:, mine], 2, moment + 1)
+                    difference[moment][:, mine] += read.summed(
+                        part.difference[moment][:, mine], 2, moment + 1
+                    )
         return Reading(Estimate(*output), Estimate(*difference))
 
     def _parities(self, key: str, request: Request, subsets: Subsets | None) -> Reading:

@@ -13,7 +13,7 @@ GPL-3.0, and runs on Python 3.11 and 3.12.
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +24,9 @@ from hwqnn.devices.noise import Noise
 from hwqnn.errors import InputError, optional_import
 from hwqnn.model.readout import WEAKEST_SIGNAL
 from hwqnn.placement.placement import Placement
-from hwqnn.training.evaluators import Estimate, Evaluator, Reading, Request, Tally, TwinEvaluator
+from hwqnn.training.evaluators import Estimate, Evaluator, Reading, Request, TwinEvaluator
 from hwqnn.training.spec import MitigationName
+from hwqnn.training.tally import Tally
 from hwqnn.twin.choice import too_wide
 from hwqnn.twin.output_rate import output_rate
 from hwqnn.twin.rate import Rate
@@ -53,25 +54,22 @@ def extrapolation_weights(folds: tuple[int, ...]) -> tuple[float, ...]:
 class Mitigation:
     """Extrapolates over `folds`, then undoes the line ỹ = slope·y + intercept of each (copy, output).
 
-    Misreadings mix a parity with the smaller ones inside it, which no line undoes. For observables the
-    `tally` therefore corrects them shot by shot, in a second set of outputs after the raw ones.
+    Misreadings mix a parity with the smaller ones inside it, which no line undoes. For observables it
+    therefore hands the `misreads` of each (copy, bit) to the request's `Tally`, which undoes them.
     """
 
     folds: tuple[int, ...]
     slope: Floats
     intercept: Floats
-    tally: Tally | None = None
+    misreads: Floats | None = None
 
     @classmethod
     def of(
         cls, methods: Collection[MitigationName], copies: Sequence[CompiledModel], rates: Sequence[Rate]
     ) -> "Mitigation":
         model = copies[0].model
-        observables = model.observables
         lines = np.zeros((len(copies), model.readouts, 2))  # (total, offset)
-        tally = None
-        if observables:
-            tally = Tally(model.turns, np.stack([observables.coefficients] * len(copies)))
+        misreads = None
         if "rescale" in methods:  # the rate includes the readout
             lines[:] = [output_rate(copy, rate).by_readout for copy, rate in zip(copies, rates, strict=True)]
         elif "readout" in methods and copies[0].device.calibration.qubits:
@@ -79,13 +77,12 @@ class Mitigation:
             errors = np.array(
                 [[(qubit[q].misread_0, qubit[q].misread_1) for q in c.native.measured_qubits] for c in copies]
             )
-            if observables and tally:
-                corrected = np.stack([observables.unmisread(misreads) for misreads in errors])
-                tally = Tally(model.turns, np.concatenate([tally.coefficients, corrected], axis=-1))
+            if model.observables:
+                misreads = errors
             else:
                 lines[:] = errors @ [[1, 0.5], [1, -0.5]]
         total, offset = np.moveaxis(lines, -1, 0)
-        return cls(folds_of(methods), np.maximum(1 - total, WEAKEST_SIGNAL), total / 2 + offset, tally)
+        return cls(folds_of(methods), np.maximum(1 - total, WEAKEST_SIGNAL), total / 2 + offset, misreads)
 
     @classmethod
     def for_members(cls, each: Sequence["Mitigation"]) -> "Mitigation":
@@ -95,7 +92,8 @@ class Mitigation:
 
     def read(self, evaluator: Evaluator, key: str, request: Request) -> tuple[Reading, Reading]:
         """The mitigated reading, and the raw one."""
-        request = replace(request, tally=self.tally)
+        if request.tally and self.misreads is not None:
+            request = replace(request, tally=_unmisreading(self, request.tally))
         count = self.slope.shape[-1]
         first = evaluator.read(key, request)
         raw = _outputs(first, slice(count))
@@ -116,6 +114,11 @@ class Mitigation:
         return Reading(
             output, combined([reading.difference for reading in readings], slope[..., None], 0.0)
         ), raw
+
+
+@lru_cache(maxsize=8)  # a tally keeps what it has multiplied out for the twin
+def _unmisreading(mitigation: Mitigation, tally: Tally) -> Tally:
+    return replace(tally, misreads=mitigation.misreads)
 
 
 def _outputs(reading: Reading, chosen: slice) -> Reading:
@@ -146,6 +149,7 @@ class Meter:
 
     evaluator: Evaluator
     copies: tuple[int, ...]
+    tally: Tally | None
     mitigation: Mitigation
     learned: Callable[[str], LearnedTwins] | None = None
 
@@ -172,12 +176,14 @@ class Meter:
             return placement.twin(copy, factor=factor, draws=draws)
 
         mitigation = Mitigation.of(methods, placement.copies, placement.rates)
-        return cls(TwinEvaluator(twin, seed, purpose), copies or placement.everywhere, mitigation)
+        tally = Tally.of(placement.best.model)
+        return cls(TwinEvaluator(twin, seed, purpose), copies or placement.everywhere, tally, mitigation)
 
     @classmethod
     def unmitigated(cls, twin: Twin) -> "Meter":
         """Measures on one twin, as it is."""
-        return cls(TwinEvaluator(lambda *_: twin, 0), (0,), Mitigation.of((), [twin.compiled], ()))
+        mitigation = Mitigation.of((), [twin.compiled], ())
+        return cls(TwinEvaluator(lambda *_: twin, 0), (0,), Tally.of(twin.model), mitigation)
 
     def deal(self, tasks: int, turn: int = 0) -> Ints:
         """A copy for each task, in rotation. Each `turn` goes on from where the last left off."""
@@ -185,7 +191,8 @@ class Meter:
 
     def read(self, key: str, request: Request) -> Exchange:
         sent = request.shared.round.key if request.shared else key
-        return Exchange(sent, request, *self.mitigation.read(self.evaluator, key, request))
+        readings = self.mitigation.read(self.evaluator, key, replace(request, tally=self.tally))
+        return Exchange(sent, request, *readings)
 
     def twins(self, key: str) -> LearnedTwins:
         if self.learned is None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hwqnn.arrays import Floats, generator
 from hwqnn.compiler.compiled import CompiledModel
-from hwqnn.model.readout import Readout, used_subsets
+from hwqnn.model.readout import Readout
 from hwqnn.twin.engines.paths import sample_paths
 from hwqnn.twin.rate import Rate, estimate_rate, fit_line, random_angles
 from hwqnn.twin.twin import Twin
@@ -63,10 +63,12 @@ def _on_the_twin(compiled: CompiledModel, observables: Readout) -> tuple[Rate, F
         if ideal.std(axis=0).min() > _LEAST_SPREAD:
             totals, offsets = fit_line(ideal, Twin(compiled).at(angles))[0].T
             return expected, (1 - totals).clip(0, 1), offsets - totals * (observables.mixed - 0.5)
-    subsets = used_subsets(observables.coefficients)
-    power = (observables.coefficients[:, subsets] ** 2).sum(axis=0)
-    kept = np.array([_contraction(compiled, subset, expected) for subset in subsets])
-    return expected, kept @ power / power.sum(axis=0), np.zeros(observables.outputs)
+    kept, power = np.zeros((2, observables.outputs))
+    for setting in observables.parities:
+        each = np.array([_contraction(compiled, subset, expected) for subset in setting.subsets])
+        kept += setting.summed(each, power=2)
+        power += setting.summed(np.ones_like(each), power=2)
+    return expected, kept / power, np.zeros(observables.outputs)
 
 
 def _contraction(compiled: CompiledModel, subset: int, qubits: Rate) -> float:

@@ -14,7 +14,7 @@ from hwqnn.compiler.native import NativeCircuit
 from hwqnn.compiler.wiring import Wiring
 from hwqnn.devices.noise import Noise
 from hwqnn.errors import InputError
-from hwqnn.model.readout import Subsets, used_subsets
+from hwqnn.model.readout import Parities, Subsets
 from hwqnn.twin.engines import vector
 from hwqnn.twin.engines.density import DensityEngine
 from hwqnn.twin.engines.engine import Engine
@@ -149,7 +149,7 @@ class Twin:
     def at(self, angles: Floats, members: Ints | None = None) -> Floats:
         """Outputs (…, readouts) at gate angles (…, slots)."""
         if self._observables:
-            parts = (twin.at(angles + turn, members) @ factors for twin, turn, factors in self._settings())
+            parts = (read.summed(twin.at(angles + turn, members)) for twin, turn, read in self._settings())
             return sum(parts, self._observables.at_even_parity)
         members = self._members(angles, members)
         outputs = self._engine.outputs(_flat(angles), members if self._calibrated else None, self._subsets)
@@ -190,12 +190,11 @@ class Twin:
             return self._noiseless_density
         return self._engine
 
-    def _settings(self) -> Iterator[tuple["Twin", Floats, Floats]]:
-        """For each measurement setting: its parities' twin, its turn, and (parities, outputs) factors."""
-        coefficients = self._observables.coefficients if self._observables else ()
-        for turn, setting in zip(self.model.turns, coefficients, strict=True):
-            subsets = used_subsets(setting)
-            yield self.parities(subsets), turn, setting[list(subsets)]
+    def _settings(self) -> Iterator[tuple["Twin", Floats, Parities]]:
+        """For each measurement setting: its parities' twin, its turn, and its parities."""
+        settings = self._observables.parities if self._observables else ()
+        for turn, setting in zip(self.model.turns, settings, strict=True):
+            yield self.parities(setting.subsets), turn, setting
 
     def _for_each_draw(self, weights: ArrayLike) -> Floats:
         vectors = self.model.checked_weights(weights)
@@ -220,10 +219,10 @@ class Twin:
         if self._observables:
             outputs = self._observables.at_even_parity
             terms: Floats = np.zeros(1)
-            for twin, turn, factors in self._settings():
+            for twin, turn, read in self._settings():
                 odd, odd_terms = twin._terms(engine, angles + turn, members)
-                outputs = outputs + odd @ factors
-                terms = terms + np.einsum("...psk,po->...osk", odd_terms, factors, optimize=True)
+                outputs = outputs + read.summed(odd)
+                terms = terms + read.summed(odd_terms, axis=-3)
             return outputs, terms
         members = self._members(angles, members)
         outputs, terms = engine.terms(_flat(angles), members if self._calibrated else None, self._subsets)

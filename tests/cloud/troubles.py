@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from hwqnn.backends.protocol import Counts
+from hwqnn.backends.counts import Counts
 from hwqnn.backends.simulated.offline import OfflineDevice
 
 
@@ -18,7 +18,7 @@ def hidden_dead_copy(qubits):
             if set(copy.qubits) == set(qubits):
                 histogram[:, column] = work.shots // histogram.shape[-1]
                 histogram[:, column, 0] += work.shots % histogram.shape[-1]
-        return Counts(histogram)
+        return Counts.from_histogram(histogram)
 
     with patch.object(OfflineDevice, "sample", with_dead_copy):
         yield

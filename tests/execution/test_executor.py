@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from hwqnn.backends.cost import Budget, price
-from hwqnn.backends.protocol import Cost, Counts, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Cost, Work
 from hwqnn.backends.registry import load_device
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.errors import HwqnnError, InputError, RunStopped
@@ -28,7 +29,7 @@ class Coins:
 
     def sample(self, key, work):
         self.calls += 1
-        return Counts(self.rng.multinomial(work.shots, [0.5, 0.5], work.angles.shape[:2]))
+        return Counts.from_histogram(self.rng.multinomial(work.shots, [0.5, 0.5], work.angles.shape[:2]))
 
 
 def dispatcher(journal, **budget):
@@ -108,6 +109,7 @@ def test_steps_and_states_come_back():
         )
     assert journal.steps() == [Step(step, {"loss": 0.5}) for step in (0, 1)]
     assert {name: a.tolist() for name, a in journal.last_state().items()} == {
+        "scored": True,
         "step": 1,
         "weights": [[1 / 3] * 2],
     }

@@ -114,7 +114,7 @@ def test_observables_are_stored_and_tell_models_apart():
         ({"observables": ["Z7"]}, "does not fit"),
         ({"observables": ["II"]}, "is a constant"),
         ({"observables": [{"ZZ": 1, "Z0 Z1": -1}]}, "is a constant"),
-        ({"observables": ["Z" * 9]}, "act on 9 qubits; the limit is 8"),
+        ({"observables": ["Z"] * 2001}, "2,001 observables; expected 1 to 2,000"),
         ({"observables": ["ZZ", "XX"]}, "has 2, but the labels need 1"),
         ({"observables": ["Z"], "head": "label-states"}, "Remove one"),
         ({"head": "label-states"}, "is a regression"),

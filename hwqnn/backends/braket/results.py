@@ -13,7 +13,8 @@ from pydantic_core import from_json
 from hwqnn.backends.braket.account import CONNECTIONS, Account, error_code
 from hwqnn.backends.braket_program import readout_labels
 from hwqnn.backends.cost import billed
-from hwqnn.backends.protocol import Cost, Counts, Outcome, Refused, Unavailable, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Cost, Outcome, Refused, Unavailable, Work
 from hwqnn.devices.device import Device
 
 Document = dict[str, Any]

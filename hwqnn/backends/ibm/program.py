@@ -9,7 +9,8 @@ from qiskit import QuantumCircuit
 from qiskit.circuit import ParameterVector
 
 from hwqnn.arrays import Floats
-from hwqnn.backends.protocol import CloudSpec, Counts, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import CloudSpec, Work
 from hwqnn.compiler.native import NativeCircuit, side_by_side
 
 LONGEST_JOB_SECONDS = 3 * 3600

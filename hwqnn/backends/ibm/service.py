@@ -16,6 +16,7 @@ from qiskit_ibm_runtime.exceptions import RuntimeInvalidStateError
 
 from hwqnn.backends import clock
 from hwqnn.backends.cost import Tariff, rounded_up
+from hwqnn.backends.counts import Counts
 from hwqnn.backends.ibm.account import Account
 from hwqnn.backends.ibm.errors import NotFound, Unauthorized
 from hwqnn.backends.ibm.modes import Modes, moment, reported_seconds
@@ -24,7 +25,6 @@ from hwqnn.backends.protocol import (
     SESSION_IDLE_SECONDS,
     CloudSpec,
     Cost,
-    Counts,
     DeviceStatus,
     FreeTime,
     JobState,

@@ -12,7 +12,8 @@ from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveProbabilities
 
 from hwqnn.arrays import Floats
-from hwqnn.backends.protocol import Counts, Work, draw_counts
+from hwqnn.backends.counts import Counts, draw_counts
+from hwqnn.backends.protocol import Work
 from hwqnn.backends.simulated.batched import BatchedCircuit
 from hwqnn.backends.simulated.channels import Channel, Step, confusion, noisy_steps
 from hwqnn.compiler.native import NativeCircuit

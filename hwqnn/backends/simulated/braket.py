@@ -21,7 +21,8 @@ from braket.default_simulator.openqasm.program_context import ProgramContext
 from hwqnn.arrays import Floats
 from hwqnn.backends.braket_gates import folds_frames
 from hwqnn.backends.braket_program import qubit_labels, write_program
-from hwqnn.backends.protocol import Counts, Work, draw_counts
+from hwqnn.backends.counts import Counts, draw_counts
+from hwqnn.backends.protocol import Work
 from hwqnn.backends.simulated.channels import Channel, noisy_steps
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.device import Device

@@ -9,7 +9,8 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from hwqnn.backends.protocol import Cost, Counts, Simulator, Work, draw_counts
+from hwqnn.backends.counts import Counts, draw_counts
+from hwqnn.backends.protocol import Cost, Simulator, Work
 from hwqnn.backends.simulated.mismatch import Mismatch
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.native import NativeCircuit

@@ -34,7 +34,7 @@ class Backlog:
         shape = (len(self.rounds), len(work.angles))
         self.measured = np.zeros(shape, dtype=bool)
         self.tries = np.zeros(shape, dtype=np.int64)
-        for round_, rows, counts in self.ledger.results(key):
+        for round_, rows, counts in self.ledger.results(key, work):
             self.measured[round_, rows] |= counts.shots > 0
         self.ended = [submission for submission in earlier if submission.ended and not submission.duplicate]
         for submission in self.ended:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hwqnn.backends.protocol import Cost, Counts, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Cost, Work
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.execution.journal.keys import circuit_document, circuit_from
 from hwqnn.execution.journal.ledger import Ledger

@@ -5,7 +5,8 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from hwqnn.arrays import Ints
-from hwqnn.backends.protocol import Cost, Counts, Work
+from hwqnn.backends.counts import Counts
+from hwqnn.backends.protocol import Cost, Work
 from hwqnn.execution.journal.store import Store, pack, unpack
 from hwqnn.storage import decoding
 
@@ -49,7 +50,7 @@ class Ledger:
             *(submission.sent, submission.job_id, submission.duplicate, submission.ended, submission.failure),
             *_plain(submission.cost),
             pack(submission.rows),
-            None if counts is None else pack(counts.histogram),
+            None if counts is None else pack(counts.array),
         ]
         with self.store.transaction() as database:
             cursor = database.execute(
@@ -118,26 +119,32 @@ class Ledger:
     def reserved(self) -> Cost:
         return self._total("ended IS NULL")
 
-    def results(self, key: str) -> list[tuple[int, Ints, Counts]]:
+    def results(self, key: str, work: Work) -> list[tuple[int, Ints, Counts]]:
         """The round, the rows and the counts of each of a measurement's submissions that gave any."""
         found = self.store.read(
             "SELECT round, rows, counts FROM submissions WHERE key = ? AND counts IS NOT NULL ORDER BY id",
             (key,),
         )
-        return [(round_, unpack(rows), Counts(unpack(counts))) for round_, rows, counts in found]
+        bits = len(work.copies[0].readout)
+        with decoding(self.store.path):
+            return [
+                (round_, unpack(rows), Counts.from_array(unpack(counts), bits))
+                for round_, rows, counts in found
+            ]
 
     def merged(self, key: str, work: Work) -> Counts:
         """The sum of the rounds. A row that ran twice in a round counts once, so faults change nothing."""
         with decoding(self.store.path):
-            shape = (*work.angles.shape[:2], 1 << len(work.copies[0].readout))
-            total = np.zeros(shape, dtype=np.int64)
+            parts = []
             taken: dict[int, np.ndarray] = {}
-            for round_, rows, counts in self.results(key):
-                seen = taken.setdefault(round_, np.zeros(len(total), dtype=bool))
+            for round_, rows, counts in self.results(key, work):
+                seen = taken.setdefault(round_, np.zeros(len(work.angles), dtype=bool))
                 fresh = ~seen[rows] & (counts.shots > 0)
-                total[rows[fresh]] += counts.histogram[fresh]
+                parts.append((rows[fresh], counts.take(fresh)))
                 seen[rows[fresh]] = True
-        return Counts(total)
+            if not parts:
+                raise ValueError(f"counts of {key} are lost")
+            return Counts.gathered(parts, len(work.angles))
 
     def _total(self, condition: str) -> Cost:
         sums = ", ".join(

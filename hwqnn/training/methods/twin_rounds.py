@@ -90,7 +90,7 @@ class TwinRounds(Method):
         figures = {"batch_loss": losses.mean(axis=1)}
 
         def on(twin: Evaluator) -> Meter:
-            return Meter(twin, meter.copies, meter.mitigation)
+            return Meter(twin, meter.copies, meter.tally, meter.mitigation)
 
         twins = meter.twins(exchange.key)
         if twins.before is not None:
