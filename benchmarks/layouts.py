@@ -24,7 +24,7 @@ SAMPLES = 16_384
 
 def qiskit_layout(model, device):
     """The model on the qubits that Qiskit's level 3 picks."""
-    wiring, free = Wiring.of(model), free_qubits(model, device, ())
+    wiring, free = Wiring.of(model), free_qubits(device, ())
     routed = route(wiring, device.calibration, free, qiskit_placement(wiring, device.calibration, free))
     return CompiledModel(model, device, synthesize(routed, device, routed.circuit.qubits))
 

@@ -27,6 +27,7 @@ _HOMES = {
     "Model": "model.model",
     "Device": "devices.device",
     "load_device": "backends.registry",
+    "lattice_graph": "placement.graph",
     "compile_model": "placement.layout",
     "estimate_rate": "twin.rate",
     "Twin": "twin.twin",

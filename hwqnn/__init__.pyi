@@ -11,6 +11,7 @@ from hwqnn.estimators.sklearn import QNNRegressor as QNNRegressor
 from hwqnn.experiments.comparison import compare as compare
 from hwqnn.job.job import Job as Job
 from hwqnn.model.model import Model as Model
+from hwqnn.placement.graph import lattice_graph as lattice_graph
 from hwqnn.placement.layout import compile_model as compile_model
 from hwqnn.prediction.advice import Advice as Advice
 from hwqnn.prediction.advice import advise as advise

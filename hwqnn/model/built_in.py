@@ -1,5 +1,6 @@
 """The papers' models, by the names of their encoding and ansatz."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,6 +9,7 @@ from hwqnn.arrays import generator
 from hwqnn.errors import InputError
 from hwqnn.model import blocks as encodings
 from hwqnn.model.blocks import ANSATZE
+from hwqnn.model.lattice import Graph
 from hwqnn.model.layers import Encoding, check_size, repeated, stack
 from hwqnn.model.model import Model
 from hwqnn.model.transforms import Amplitudes, Bits, Projection, Transform
@@ -53,6 +55,16 @@ def build_model(
         inputs = qubits
     built = stack(qubits, layers, inputs, upload, ANSATZE[ansatz], reupload, scaled)
     return Model(**built._asdict(), readout=tuple(range(readouts)), transform=transform, stated_depth=depth)
+
+
+@lru_cache(maxsize=4)
+def build_lattice(
+    graph: Graph, encoding: str, layers: int, features: int, readouts: int, scaled: bool | None
+) -> Model:
+    """A lattice that is read on its first `readouts` qubits."""
+    qubits = _qubits(encoding, len(graph.qubits), features, readouts)
+    model = Model.lattice(graph, layers, features, encoding, input_scaling=scaled is not False)
+    return model if readouts == qubits else replace(model, readout=tuple(range(readouts)))
 
 
 def _qubits(encoding: str, asked: int | None, features: int, readouts: int) -> int:

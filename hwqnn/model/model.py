@@ -21,6 +21,7 @@ from hwqnn.model import blocks as encodings
 from hwqnn.model.angles import AngleMap, ModelAngles
 from hwqnn.model.blocks import hardware_efficient
 from hwqnn.model.head import Head, LabelStates, LinearHead, NoHead
+from hwqnn.model.lattice import Graph, lattice_stack
 from hwqnn.model.layers import check_size, stack
 from hwqnn.model.lowering import Lowered, as_written, final_wires, light_cones, lower, wires_of
 from hwqnn.model.readout import MAX_READOUTS, Observable, Readout
@@ -40,8 +41,8 @@ _FIRST_HEAD = 0.3  # head weights of about 1 are confident, and a start should n
 class Model(Summarized):
     """A quantum neural network. Its outputs are P(1) on each read-out qubit, or its observables.
 
-    Build one with `reuploading`, `from_circuit` or `from_qnode`. Weights and rows are arguments of
-    whatever evaluates it.
+    Build one with `reuploading`, `lattice`, `from_circuit` or `from_qnode`. Weights and rows are
+    arguments of whatever evaluates it.
 
     Attributes:
         circuit: The unitary circuit, with its parameters unbound.
@@ -57,6 +58,7 @@ class Model(Summarized):
         head: What turns the outputs into class probabilities or values. Its weights come last.
         observables: On the read-out qubits. If given, each has an output in place of a qubit's P(1).
         start: The weights that a run starts from, unless its job sets `model.weights`.
+        graph: For a lattice, the device's qubits and couplers that it was built on.
 
     Example:
         >>> model = Model.reuploading(qubits=2, layers=3, features=2)
@@ -78,6 +80,7 @@ class Model(Summarized):
     head: Head = NoHead()  # noqa: RUF009 (it is immutable)
     observables: Readout | None = None
     start: tuple[float, ...] | None = None
+    graph: Graph | None = None
 
     def __post_init__(self) -> None:
         named = [*self.input_parameters, *self.weight_parameters]
@@ -87,13 +90,16 @@ class Model(Summarized):
         if unnamed := set(self.circuit.parameters) - set(named):
             raise InputError(f"Parameter {min(p.name for p in unnamed)} is neither an input nor a weight.")
         valid = set(self.readout) & set(range(self.qubits))
-        if len(valid) < len(self.readout) or not 1 <= len(valid) <= MAX_READOUTS:
+        most = self.qubits if self.graph else MAX_READOUTS
+        if len(valid) < len(self.readout) or not 1 <= len(valid) <= most:
             raise InputError(
-                f"readout is {list(self.readout)}; expected 1 to {MAX_READOUTS} different qubits "
+                f"readout is {list(self.readout)}; expected 1 to {most} different qubits "
                 f"from 0 to {self.qubits - 1}."
             )
         if self.observables and self.observables.qubits != len(self.readout):
             raise InputError(f"The observables are on {self.observables.qubits} qubits, and readout is not.")
+        if self.graph and len(self.graph.qubits) != self.qubits:
+            raise InputError(f"The graph has {len(self.graph.qubits)} qubits, and the circuit {self.qubits}.")
         if self.mixed_features and (self.input_parameters or self.transform):
             raise InputError("Under the linear encoding a circuit has weights alone, and no inputs.")
         if self.weights > MAX_WEIGHTS:
@@ -234,6 +240,35 @@ class Model(Summarized):
         """
         built = stack(qubits, layers, features, encodings.angle, hardware_efficient, True, input_scaling)
         return cls(**built._asdict(), readout=tuple(range(readouts)))
+
+    @classmethod
+    def lattice(
+        cls, graph: Graph, layers: int, features: int, encoding: str = "linear", input_scaling: bool = True
+    ) -> "Model":
+        """`layers` rounds of CZ along a device's couplers, between RYs on every qubit. All are read.
+
+        Args:
+            graph: From `hwqnn.lattice_graph`.
+            layers: How many rounds of CZ there are.
+            features: The length of a row, which is in standard scores.
+            encoding: linear makes each angle a trained linear function of the row. reuploading adds half
+                of one feature to each angle that a CZ follows.
+            input_scaling: With reuploading, multiply each uploaded feature by a weight of its own.
+
+        Example:
+            >>> import hwqnn
+            >>> Model.lattice(hwqnn.lattice_graph("fake_fez", 6), layers=2, features=3)
+            Model: 6 qubits, 3 features mixed into every angle, 72 weights, 6 read-outs
+        """
+        if encoding not in ("linear", "reuploading"):
+            raise InputError(f"encoding is {encoding!r:.40}, and a lattice takes linear or reuploading.")
+        if features < 1:
+            raise InputError(f"features is {features}; expected at least 1.")
+        check_size(features)
+        mixed = features if encoding == "linear" else 0
+        built = lattice_stack(graph, layers, features - mixed, input_scaling)
+        readout = tuple(range(len(graph.qubits)))
+        return cls(**built._asdict(), readout=readout, mixed_features=mixed, graph=graph)
 
     def observing(self, observables: Observable | Iterable[Observable]) -> "Model":
         """The same circuit, without a head, and with `observables` as in `from_circuit` for its outputs."""

@@ -12,6 +12,7 @@ from hwqnn.spec import Spec
 from hwqnn.storage import digest
 
 if TYPE_CHECKING:
+    from hwqnn.model.lattice import Graph
     from hwqnn.model.model import Model
 
 _BUILT_IN = ("qubits", "layers", "input_scaling", "encoding", "ansatz")
@@ -22,8 +23,9 @@ _OF_TRAINED_MODEL = {"format", "version", "weights", "labels", "preprocessing", 
 class ModelSpec(Spec):
     """A built-in model by its encoding, ansatz and size, or a circuit in a file."""
 
-    qubits: Annotated[int, Field(ge=1, le=256)] | Literal["auto"] = "auto"
-    """auto is the features up to 4, or the read-outs if more, or what the encoding or observables need."""
+    qubits: Annotated[int, Field(ge=1, le=256)] | Literal["auto", "all"] = "auto"
+    """auto is the features up to 4, or the read-outs if more, or what the encoding or observables need. For
+    a lattice it is all: every qubit that is neither dead nor bad."""
     layers: Annotated[int, Field(ge=1, le=1000)] = 3
     """Uploads of the re-uploading model, which a last trainable block follows; otherwise trainable blocks."""
     input_scaling: bool | Literal["auto"] = "auto"
@@ -36,11 +38,14 @@ class ModelSpec(Spec):
     """How a row enters the circuit. reuploading is Zhu's circuit, and linear makes each of its angles a
     trained linear function of all the features. The others put the row on the qubits once; kernel is Du's.
     """
-    ansatz: Literal["hardware-efficient", "mps", "tree", "mera", "hamiltonian"] = "hardware-efficient"
-    """The trainable block."""
+    ansatz: Literal["hardware-efficient", "mps", "tree", "mera", "hamiltonian", "lattice"] = (
+        "hardware-efficient"
+    )
+    """The trainable block. lattice entangles along the device's own couplers, and reads every qubit."""
     head: Literal["auto", "none", "linear", "label-states"] = "auto"
     """What turns outputs into answers. linear is trained: a scale and a bias, or a layer and softmax.
-    label-states gives 2 to 6 classes each a state of one qubit. auto is linear with the linear encoding."""
+    label-states gives 2 to 6 classes each a state of one qubit. auto is linear with the linear encoding, a
+    lattice, or `training.trains: head`."""
     circuit: str | None = None
     """An OpenQASM 3 or QPY file that holds the whole model, in place of the settings above."""
     inputs: str | tuple[str, ...] = "x"
@@ -89,7 +94,21 @@ class ModelSpec(Spec):
             raise ValueError(f"observables and {other} both say what to measure. Remove one.")
         if self.input_scaling is True and self.encoding in ("linear", "amplitude", "basis"):
             raise ValueError(f"input_scaling does not suit the {self.encoding} encoding. Remove it.")
+        if self.qubits == "all" and self.ansatz != "lattice":
+            raise ValueError("qubits is all, which needs ansatz: lattice. Set that, or give a number.")
+        if self.ansatz == "lattice" and self.encoding not in ("linear", "reuploading"):
+            raise ValueError(f"encoding is {self.encoding}, and a lattice takes linear or reuploading.")
         return self
+
+    @property
+    def takes_every_column(self) -> bool:
+        """Whether the model has room for all of a table's columns, and takes them as standard scores."""
+        return self.encoding == "linear" or self.ansatz == "lattice"
+
+    @property
+    def lattice_qubits(self) -> int | Literal["all"]:
+        """How many qubits a lattice has."""
+        return (self._implied_qubits() or "all") if self.qubits == "auto" else self.qubits
 
     @property
     def shown_weights(self) -> object:
@@ -106,28 +125,37 @@ class ModelSpec(Spec):
 
         return count_inputs(self.circuit, self.inputs)
 
-    def build(self, features: int, readouts: int = 1, *, classes: int = 0) -> "Model":
+    def build(
+        self, features: int, readouts: int = 1, *, classes: int = 0, graph: "Graph | None" = None
+    ) -> "Model":
         """The model for rows of so many `features`.
 
         Args:
             features: The length of a row.
             readouts: How many outputs the labels need.
             classes: How many classes a head must tell apart; 0 for a regression.
+            graph: For a lattice, the qubits and couplers that it is built on.
         """
         # Imported here, so that reading a job file does not import Qiskit.
-        from hwqnn.model.built_in import build_model
+        from hwqnn.model.built_in import build_lattice, build_model
         from hwqnn.model.circuit_file import read_model
 
         qubits_read = 1 if self.observables or self.head == "label-states" else readouts
-        if self.circuit is not None:
+        scaling = None if self.input_scaling == "auto" else self.input_scaling
+        if self.ansatz == "lattice":
+            if graph is None:
+                raise InputError("A lattice is built on a device's graph, and none was given.")
+            every_qubit = self.observables or self.head in ("auto", "linear")
+            read = len(graph.qubits) if every_qubit else qubits_read
+            model = build_lattice(graph, self.encoding, self.layers, features, read, scaling)
+        elif self.circuit is not None:
             if self.readout and self.head == "linear":
                 qubits_read = len(self.readout)
             model = read_model(
                 self.circuit, self.inputs, self.readout, features, qubits_read, observables=self.observables
             )
         else:
-            scaling = None if self.input_scaling == "auto" else self.input_scaling
-            qubits = self._implied_qubits() if self.qubits == "auto" else self.qubits
+            qubits = self.qubits if isinstance(self.qubits, int) else self._implied_qubits()
             model = build_model(
                 self.encoding, self.ansatz, qubits, self.layers, features, qubits_read, scaling
             )
@@ -151,7 +179,7 @@ class ModelSpec(Spec):
                 )
             head = LabelStates(classes)
             return replace(model.observing([f"{axis}{model.readout[0]}" for axis in head.paulis]), head=head)
-        if self.head == "linear" or (self.head == "auto" and self.encoding == "linear"):
+        if self.head == "linear" or (self.head == "auto" and (self.takes_every_column or model.graph)):
             return replace(model, head=LinearHead(model.readouts, classes or readouts, softmax=classes > 0))
         return model
 

@@ -15,6 +15,7 @@ from hwqnn.errors import InputError
 from hwqnn.migrations import VERSIONS, upgraded
 from hwqnn.model.circuit_file import from_qpy
 from hwqnn.model.head import Head, LabelStates, LinearHead, NoHead
+from hwqnn.model.lattice import Graph
 from hwqnn.model.model import Model
 from hwqnn.model.readout import Readout, Terms
 from hwqnn.model.transforms import Amplitudes, Bits, Projection, Transform
@@ -40,6 +41,7 @@ class _Stored(Spec):
     mixed_features: NonNegativeInt = 0
     head: dict[str, Any] | None = None
     observables: tuple[Terms, ...] | None = None
+    graph: Graph | None = None
 
 
 def to_document(model: Model) -> dict[str, Any]:
@@ -60,6 +62,7 @@ def to_document(model: Model) -> dict[str, Any]:
         "mixed_features": model.mixed_features,
         "head": head_document(model.head),
         "observables": model.observables and model.observables.document(),
+        "graph": model.graph and TypeAdapter(Graph).dump_python(model.graph, mode="json"),
         "qpy": base64.b64encode(stream.getvalue()).decode(),
     }
 
@@ -91,6 +94,7 @@ def from_document(document: dict[str, Any]) -> Model:
             if stored.head
             else NoHead(),
             observables=None if stored.observables is None else Readout(stored.observables),
+            graph=stored.graph,
         )
     except (KeyError, TypeError, ValueError, QiskitError) as error:
         raise damaged(_SOURCE, error) from None

@@ -3,10 +3,11 @@
 Gates that cannot reach a read-out are dropped, and neighbouring rotations about one axis are merged, so an
 input and a weight share their pulses. A beam search lists good placements on working qubits and couplers, and
 the one with the lowest rate wins. Above 6 qubits, or when swaps are needed, Qiskit's level-3 layout competes
-too.
+too. A lattice stays on its own graph, without a search, while all of that works.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.synthesis import synthesize
@@ -47,11 +48,17 @@ def compile_model(
     device, wiring = offline_device(device) if isinstance(device, str) else device, Wiring.of(model)
     if not device.has_chip:
         return CompiledModel(model, device, wiring.circuit)
-    free = free_qubits(model, device, exclude)
+    free = free_qubits(device, exclude)
+    _check_room(model, device, free)
     if qubits is not None:
-        _check_pinned(model, device, qubits, free)
+        check_pinned(model.qubits, device, qubits, free)
         start = [qubits[qubit] for qubit in wiring.circuit.qubits]
         return _placed(model, device, route(wiring, device.calibration, sorted(qubits), start))
+    if model.graph and model.graph.chip == device.calibration.name:
+        start = [model.graph.qubits[qubit] for qubit in wiring.circuit.qubits]
+        if set(start) <= set(free):
+            with suppress(InputError):  # swaps go round a coupler that has died, unless it cut the chip
+                return _placed(model, device, route(wiring, device.calibration, free, start))
     small = wiring.wires <= _SEARCHED_WIRES
     count = _CANDIDATES if small else 3
     found = candidates(model, device, wiring, free, count)
@@ -63,17 +70,24 @@ def compile_model(
     )[0]
 
 
-def free_qubits(model: Model, device: Device, exclude: Collection[int]) -> list[int]:
+def free_qubits(device: Device, exclude: Collection[int]) -> list[int]:
     calibration = device.calibration
     if unknown := set(exclude) - set(calibration.qubit):
         raise InputError(f"execution.exclude names qubit {min(unknown)}, which {device.name} does not have.")
-    free = [qubit.id for qubit in calibration.qubits if qubit.usable and qubit.id not in exclude]
+    return [qubit.id for qubit in calibration.qubits if qubit.usable and qubit.id not in exclude]
+
+
+def _check_room(model: Model, device: Device, free: Collection[int]) -> None:
+    if model.graph and model.qubits > len(free):
+        raise InputError(
+            f"The model is a lattice on {model.qubits} qubits of {model.graph.chip}, and {device.name} has "
+            f"{len(free)} usable qubits. Wait for a better calibration, or train a lattice on this one."
+        )
     if model.qubits > len(free):
         raise InputError(
             f"model.qubits is {model.qubits}, but {device.name} has {len(free)} usable qubits. "
             "Lower it, or choose a larger device."
         )
-    return free
 
 
 def candidates(
@@ -96,9 +110,9 @@ def _placed(model: Model, device: Device, routed: Wiring) -> CompiledModel:
     return CompiledModel(model, device, synthesize(routed, device, routed.circuit.qubits))
 
 
-def _check_pinned(model: Model, device: Device, qubits: Sequence[int], free: Collection[int]) -> None:
-    if len(qubits) != model.qubits or len(set(qubits)) != model.qubits:
-        raise InputError(f"execution.qubits is {list(qubits)}; expected {model.qubits} different qubits.")
+def check_pinned(count: int, device: Device, qubits: Sequence[int], free: Collection[int]) -> None:
+    if len(qubits) != count or len(set(qubits)) != count:
+        raise InputError(f"execution.qubits is {list(qubits)}; expected {count} different qubits.")
     for qubit in qubits:
         if qubit not in free:
             cause = "is dead or excluded" if qubit in device.calibration.qubit else "does not exist"

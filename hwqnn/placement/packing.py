@@ -50,8 +50,10 @@ def pack(
         gate.name != "rz" or "rz" in device.profile.native_gates for gate in best.native.gates
     )
     room = min(MAX_COPIES, (device.profile.limits.max_gates or MAX_COPIES * gates) // max(1, gates) or 1)
-    free, most = set(free_qubits(model, device, exclude)), min(copies or room, room)
-    packed = _fill(best, free, most, floor=KEPT_SIGNAL * _signal(best) if copies is None else 0.0, apart=True)
+    free = set(free_qubits(device, exclude))
+    most = min(copies or room, room, len(free) // Wiring.of(model).wires)
+    floor = KEPT_SIGNAL * _signal(best) if copies is None and most > 1 else 0.0
+    packed = _fill(best, free, most, floor=floor, apart=True)
     if copies is not None and len(packed) < most:
         packed = max(packed, _fill(best, free, most, floor=0.0, apart=False), key=len)
     if copies is not None and len(packed) < copies:
@@ -71,8 +73,10 @@ def _fill(
     best: CompiledModel, free: set[int], most: int, *, floor: float, apart: bool
 ) -> list[CompiledModel]:
     """Add the best of what is left, again and again, while it has at least the signal `floor`."""
+    if most == 1:
+        return [best]
     model, device, wiring = best.model, best.device, Wiring.of(best.model)
-    needs_swaps = not placements(wiring, device.calibration, free, 1)
+    needs_swaps = not model.graph and not placements(wiring, device.calibration, free, 1)
     packed = [best]
     used: set[int] = set()
     while len(packed) < most:

@@ -24,7 +24,10 @@ from hwqnn.execution.journal.keys import array_digest, model_document
 from hwqnn.execution.wallet import Wallet
 from hwqnn.job.identity import cloud_name, device_identity, samples_identity, settings_identity
 from hwqnn.job.job import Job
+from hwqnn.model.lattice import Graph
 from hwqnn.model.model import Model
+from hwqnn.model.storage import from_document
+from hwqnn.placement.graph import lattice_graph
 from hwqnn.placement.packing import pack
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.given import Trained, start_weights, trained_model, with_scaling_caution
@@ -110,7 +113,7 @@ class Experiment:
 
     @cached_property
     def data(self) -> Dataset:
-        settings = self.job.model.model_dump(include={"encoding", "circuit", "inputs", "weights"})
+        settings = self.job.model.model_dump(include={"encoding", "ansatz", "circuit", "inputs", "weights"})
         inputs = (self.samples, self.parts, self.own_model)
         return self._shared("data", inputs, settings, lambda: self.dataset(self.parts))
 
@@ -128,7 +131,27 @@ class Experiment:
 
     @cached_property
     def model(self) -> Model:
-        return self._shared("model", (self.data, self.own_model), self.job.model, self._built)
+        return self._shared("model", (self.data, self.own_model), (self.job.model, self.graph), self._built)
+
+    @cached_property
+    def graph(self) -> Graph | None:
+        """What a built-in lattice stands on. Trained weights bring the graph that they need."""
+        spec, execution = self.job.model, self.job.execution
+        if spec.ansatz != "lattice" or self.own_model:
+            return None
+        size = spec.lattice_qubits
+        trained = from_document(self.inherited.circuit).graph if self.inherited else None
+        if trained and size in ("all", len(trained.qubits)):
+            return trained
+        if spec.weights is not None and not self.inherited and is_cloud(self.job.device):
+            raise InputError(
+                f"model.weights is bare numbers, and a lattice on {self.job.device} changes with each "
+                "calibration. Give the run's folder or its saved model, which carries its graph."
+            )
+        if execution.qubits and size not in ("all", len(execution.qubits)):
+            raise InputError(f"execution.qubits has {len(execution.qubits)} qubits; model.qubits is {size}.")
+        pinned = execution.qubits if self.device.has_chip else None
+        return lattice_graph(self.device, pinned or size, execution.exclude)
 
     @cached_property
     def believed_device(self) -> Device:
@@ -264,8 +287,8 @@ class Experiment:
         return all(ours.shape == theirs.shape and np.allclose(ours, theirs) for ours, theirs in pairs)
 
     def _fitted(self, parts: Parts, like: Preprocessing | None = None) -> Dataset:
-        linear = self.own_model.mixed_features > 0 if self.own_model else self.job.model.encoding == "linear"
-        if linear:
+        own = self.own_model
+        if (own.mixed_features or own.graph) if own else self.job.model.takes_every_column:
             return self.samples.dataset(parts, like, linear=True)
         inputs = self.own_model.features if self.own_model else self.job.model.input_count()
         return self.samples.dataset(parts, like, inputs)
@@ -274,7 +297,7 @@ class Experiment:
         data = self.data
         classes = len(data.labels.classes)
         if self.own_model is None:
-            return self.job.model.build(data.features, data.readouts, classes=classes)
+            return self.job.model.build(data.features, data.readouts, classes=classes, graph=self.graph)
         own = self.job.model.with_head(self.own_model, data.readouts, classes=classes)
         if own.features != data.features:
             raise InputError(f"model takes {own.features} features, but the data has {data.features}.")

@@ -113,7 +113,8 @@ def _is_built_in(experiment: Experiment) -> bool:
     """Where a model was passed in Python, the job's `model` section describes another."""
     spec, data = experiment.job.model, experiment.data
     try:
-        described = spec.build(data.features, data.readouts, classes=len(data.labels.classes))
+        classes = len(data.labels.classes)
+        described = spec.build(data.features, data.readouts, classes=classes, graph=experiment.model.graph)
     except InputError:
         return False
     return described.lowered.gates == experiment.model.lowered.gates
