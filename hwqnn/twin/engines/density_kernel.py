@@ -199,7 +199,7 @@ def _load_devices(constants: Any, members: Any, first_row: int, signs: Any, fixe
 
 
 @step
-def _multiply_runs(fixed: Any, slots: Any, starts: Any, turns: Any, matrices: Any, turned: Any) -> None:
+def multiply_runs(fixed: Any, slots: Any, starts: Any, turns: Any, matrices: Any, turned: Any) -> None:
     """Each run's matrix, and in `turned` what it is just after each rotation."""
     for run in range(len(starts) - 1):
         m = advance(matrices, 12 * run)
@@ -227,7 +227,7 @@ def _pull_stretch(g: Any, before: Any, pulls: Any) -> None:
 
 
 @step
-def _unwind_runs(
+def unwind_runs(
     fixed: Any, slots: Any, starts: Any, turns: Any, pulls: Any, turned: Any, terms: Any, by_fixed: Any,
     by_noise: bool,
 ) -> None:  # fmt: skip
@@ -292,7 +292,7 @@ def simulate(
         if changed:
             _load_devices(constants, members, row, signs, fixed, gains)
         load_turns(turns, angles, row, 1.0)
-        _multiply_runs(fixed, slots, starts, turns, matrices, turned)
+        multiply_runs(fixed, slots, starts, turns, matrices, turned)
         states[tape[0, 1]] = spread(1.0)
         for at, source, target, _ in tape[:forward_steps]:
             own = advance(gains, _GAINS * (operations[at, RUN] // 2))
@@ -317,5 +317,5 @@ def simulate(
                     _pull_coupling(operation, before, state, advance(by_fixed, size - runs + operation[RUN]))
                 state = advance(states, stored)
                 _backward(operation, own, matrices, before, after, group, state, pulls)
-            _unwind_runs(fixed, slots, starts, turns, pulls, turned, row_terms, by_fixed, by_noise)
+            unwind_runs(fixed, slots, starts, turns, pulls, turned, row_terms, by_fixed, by_noise)
             store_rows(terms, row, column, row_terms)

@@ -33,11 +33,21 @@ step = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile an entry point that threads can share, cached on disk wherever Numba can write."""
+    """Compile an entry point that threads can share."""
+    return _cached(function, **_OPTIONS)
+
+
+def allocating(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile an entry point that makes arrays of its own."""
+    return _cached(function, error_model="numpy")
+
+
+def _cached(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Kept on disk wherever Numba can write."""
     try:
-        return njit(nogil=True, cache=True, **_OPTIONS)(function)
+        return njit(nogil=True, cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the home folder is writable
-        return njit(nogil=True, **_OPTIONS)(function)
+        return njit(nogil=True, **options)(function)
 
 
 def padded(values: int) -> int:
@@ -88,6 +98,11 @@ def spread(_typing: Any, _value: Any) -> Any:
 @intrinsic
 def parity(_typing: Any, _bits: Any) -> Any:
     return types.int64(types.int64), lambda _c, b, _s, args: b.and_(b.ctpop(args[0]), ir.IntType(64)(1))
+
+
+@intrinsic
+def bit_count(_typing: Any, _bits: Any) -> Any:
+    return types.int64(types.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
 
 
 def _define(operation: Callable[..., Any], instruction: str) -> None:

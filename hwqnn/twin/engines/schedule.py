@@ -23,7 +23,7 @@ class Operation(NamedTuple):
 
 def schedule(pairs: Sequence[tuple[int, ...]], readout: Collection[int]) -> list[Operation]:
     """The cheaper of the written order and the wave order. Only the read-outs stay to the end."""
-    orders = [list(range(len(pairs))), _wave_order(pairs)]
+    orders = [list(range(len(pairs))), wave_order(pairs)]
     return min((list(_operations(pairs, order, readout)) for order in orders), key=work)
 
 
@@ -48,7 +48,7 @@ def _operations(
                 live = tuple(other for other in live if other != wire)
 
 
-def _wave_order(pairs: Sequence[tuple[int, ...]]) -> list[int]:
+def wave_order(pairs: Sequence[tuple[int, ...]]) -> list[int]:
     """Again and again, finish the wire whose past brings in the fewest new wires."""
     past_wires: dict[int, int] = {}  # both as bit sets
     past_blocks: dict[int, int] = {}
