@@ -7,6 +7,7 @@ from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.compiler.compiled import CompiledModel
@@ -17,7 +18,7 @@ from hwqnn.errors import InputError
 from hwqnn.model.readout import Parities, Subsets
 from hwqnn.twin.engines import vector
 from hwqnn.twin.engines.density import DensityEngine
-from hwqnn.twin.engines.engine import Engine
+from hwqnn.twin.engines.engine import Engine, StateEngine
 from hwqnn.twin.engines.fusion import Fused
 from hwqnn.twin.engines.vector import VectorEngine
 
@@ -75,7 +76,7 @@ class Twin:
         if rate is None:
             rate = np.array([global_rate(compiled, noise.scale) for noise in noises])
         self._rates = np.broadcast_to(rate, len(noises)) if np.any(rate) else None
-        self._engine: Engine
+        self._engine: StateEngine
         if self._calibrated:
             fused = Fused.of(compiled.native, device.calibration, noises, idle=idle, beside=compiled.beside)
             self._engine = DensityEngine(fused)
@@ -172,16 +173,23 @@ class Twin:
         A wide state vector gives each pair's difference exactly but not its mean, which is then
         taken as 1/2: the value with the most shot noise.
         """
-        outputs, terms = self._terms(self._shift_engine, angles, members)
-        mean = outputs[..., None] - terms[..., 1] if terms.shape[-1] == 2 else 0.5
-        return outputs, mean + terms[..., 0], mean - terms[..., 0]
+        return _shifted(*self._terms(self._shift_engine, angles, members))
+
+    def local_slopes(self, angles: Floats, members: Ints | None = None) -> tuple[Floats, Floats]:
+        """As `slopes`, but (…, readouts, K) for the slots in `model.cones`, and 0 where that is padded."""
+        outputs, terms = self._local_terms(self._engine, angles, members)
+        return outputs, terms[..., 0]
+
+    def local_shifted(self, angles: Floats, members: Ints | None = None) -> tuple[Floats, Floats, Floats]:
+        """As `shifted`, but (…, readouts, K) for the slots in `model.cones`."""
+        return _shifted(*self._local_terms(self._shift_engine, angles, members))
 
     @cached_property
     def _logical(self) -> NativeCircuit:
         return Wiring.of(self.model).circuit
 
     @cached_property
-    def _noiseless_density(self) -> Engine:
+    def _noiseless_density(self) -> StateEngine:
         return DensityEngine(Fused(self._logical, None))
 
     @cached_property
@@ -215,7 +223,27 @@ class Twin:
             raise InputError(f"members must lie between 0 and {count - 1}.")
         return np.broadcast_to(members, shape).ravel()
 
-    def _terms(self, engine: Engine, angles: Floats, members: Ints | None) -> tuple[Floats, Floats]:
+    def _local_terms(self, engine: Engine, angles: Floats, members: Ints | None) -> tuple[Floats, Floats]:
+        if self._observables is None:
+            if self._subsets is not None or self.model.observables:
+                raise InputError("model.cones belongs to the model's own outputs, not to bits or parities.")
+            return self._terms(engine, angles, members, self.model.cones)
+        outputs = self._observables.at_even_parity
+        terms: Floats = np.zeros(1)
+        for turn, setting in zip(self.model.turns, self._observables.parities, strict=True):
+            # A parity that several outputs share is wanted on the cone of each.
+            uses = setting.coefficients.tocoo()
+            subsets = tuple(setting.subsets[row] for row in uses.row)
+            coefficients = csr_array((uses.data, (np.arange(uses.nnz), uses.col)), (uses.nnz, uses.shape[1]))
+            read, cones = Parities(subsets, coefficients), self.model.cones[uses.col]
+            odd, odd_terms = self.parities(subsets)._terms(engine, angles + turn, members, cones)
+            outputs = outputs + read.summed(odd)
+            terms = terms + read.summed(odd_terms, axis=-3)
+        return outputs, terms
+
+    def _terms(
+        self, engine: Engine, angles: Floats, members: Ints | None, slots: Ints | None = None
+    ) -> tuple[Floats, Floats]:
         if self._observables:
             outputs = self._observables.at_even_parity
             terms: Floats = np.zeros(1)
@@ -225,7 +253,8 @@ class Twin:
                 terms = terms + read.summed(odd_terms, axis=-3)
             return outputs, terms
         members = self._members(angles, members)
-        outputs, terms = engine.terms(_flat(angles), members if self._calibrated else None, self._subsets)
+        devices = members if self._calibrated else None
+        outputs, terms = engine.terms(_flat(angles), devices, self._subsets, slots)
         outputs, terms = self._contracted(outputs, members, 0.5), self._contracted(terms, members, 0.0)
         return _shaped(outputs, angles), _shaped(terms, angles)
 
@@ -248,6 +277,11 @@ def global_rate(compiled: CompiledModel, noise_scale: float = 1.0) -> float:
     return 1 - max(0.0, 1 - noise.rate * noise_scale) ** (
         model.depth if noise.per == "layer" else model.rotations
     )
+
+
+def _shifted(outputs: Floats, terms: Floats) -> tuple[Floats, Floats, Floats]:
+    mean = outputs[..., None] - terms[..., 1] if terms.shape[-1] == 2 else 0.5
+    return outputs, mean + terms[..., 0], mean - terms[..., 0]
 
 
 def _flat(angles: Floats) -> Floats:

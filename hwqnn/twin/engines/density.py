@@ -8,7 +8,7 @@ import numpy as np
 from hwqnn.arrays import Floats, Ints
 from hwqnn.errors import InputError
 from hwqnn.twin.engines import density_kernel as kernel
-from hwqnn.twin.engines.engine import Engine
+from hwqnn.twin.engines.engine import StateEngine
 from hwqnn.twin.engines.fusion import Fused
 from hwqnn.twin.engines.schedule import BLOCK, TRACE, Tape, forward_tape, gradient_tape, schedule, work
 from hwqnn.twin.engines.transfer import ABSENT
@@ -18,7 +18,7 @@ _NUDGE = 1e-6
 _CHUNK_NUMBERS = 1 << 22
 
 
-class DensityEngine(Engine):
+class DensityEngine(StateEngine):
     terms_per_slot = 2
 
     def __init__(self, fused: Fused) -> None:

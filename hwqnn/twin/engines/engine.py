@@ -61,6 +61,33 @@ class Engine(ABC):
     width: int  # qubits in the state at once
     work: int  # for the outputs of one row, in updates of one number
     terms_per_slot: int
+    exact = True  # whether nothing was truncated
+
+    @abstractmethod
+    def outputs(self, angles: Floats, members: Ints | None = None, subsets: Subsets | None = None) -> Floats:
+        """For each of `subsets`, whose bit r is read-out r; by default for each read-out alone."""
+
+    @abstractmethod
+    def terms(
+        self,
+        angles: Floats,
+        members: Ints | None = None,
+        subsets: Subsets | None = None,
+        slots: Ints | None = None,
+    ) -> tuple[Floats, Floats]:
+        """The outputs, and b (then c, if known) of y(θ + s) = a + b·sin s + c·cos s on a last axis.
+
+        Those are for every slot, or for each subset's own row of `slots`, in which −1 gives 0.
+        """
+
+    def squared_error(self, angles: Floats, members: Ints | None, subsets: Subsets) -> Floats:
+        """The mean square, over the rows, of what truncation does to each output."""
+        return np.zeros(len(subsets))
+
+
+class StateEngine(Engine):
+    """Holds the joint state of all the read-outs."""
+
     # For each read-out, a number that selects it. Their XOR selects a subset.
     picks: Ints
 
@@ -73,16 +100,23 @@ class Engine(ABC):
     ) -> None: ...
 
     def outputs(self, angles: Floats, members: Ints | None = None, subsets: Subsets | None = None) -> Floats:
-        """For each of `subsets`, whose bit r is read-out r; by default for each read-out alone."""
         return self._run(angles, members, self._picked(subsets), None)[0]
 
     def terms(
-        self, angles: Floats, members: Ints | None = None, subsets: Subsets | None = None
+        self,
+        angles: Floats,
+        members: Ints | None = None,
+        subsets: Subsets | None = None,
+        slots: Ints | None = None,
     ) -> tuple[Floats, Floats]:
-        """The outputs, and b (then c, if known) of y(θ + s) = a + b·sin s + c·cos s on a last axis."""
-        outputs, terms = self._run(
-            angles, members, self._picked(subsets), angles.shape[1] * self.terms_per_slot
-        )
+        if slots is not None:
+            picks, index = np.unique(self._picked(subsets), return_inverse=True)
+            outputs, terms = self._every_term(angles, members, picks)
+            return outputs[:, index], terms[:, index[:, None], slots] * (slots >= 0)[..., None]
+        return self._every_term(angles, members, self._picked(subsets))
+
+    def _every_term(self, angles: Floats, members: Ints | None, picks: Ints) -> tuple[Floats, Floats]:
+        outputs, terms = self._run(angles, members, picks, angles.shape[1] * self.terms_per_slot)
         return outputs, terms.reshape(*outputs.shape, angles.shape[1], self.terms_per_slot)
 
     def distribution(self, angles: Floats, members: Ints | None = None) -> Floats:
@@ -100,8 +134,18 @@ class Engine(ABC):
             picks = np.concatenate([picks, picks ^ pick])
         return picks
 
+    @cached_property
+    def _known_picks(self) -> dict[Subsets, Ints]:
+        return {}
+
     def _picked(self, subsets: Subsets | None) -> Ints:
-        return self.picks if subsets is None else self._every_pick[list(subsets)]
+        if subsets is None:
+            return self.picks
+        if subsets not in self._known_picks:
+            chosen = [[subset >> bit & 1 for bit in range(len(self.picks))] for subset in subsets]
+            table = np.array(chosen, np.int64).reshape(len(subsets), len(self.picks))
+            self._known_picks[subsets] = np.bitwise_xor.reduce(table * self.picks, axis=1)
+        return self._known_picks[subsets]
 
     def _run(
         self, angles: Floats, members: Ints | None, picks: Ints, derivatives: int | None

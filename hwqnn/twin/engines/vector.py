@@ -13,7 +13,7 @@ import numpy as np
 from hwqnn.arrays import Floats, Ints
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.errors import InputError
-from hwqnn.twin.engines.engine import Engine
+from hwqnn.twin.engines.engine import StateEngine
 from hwqnn.twin.engines.lanes import (
     LANES,
     advance,
@@ -29,7 +29,7 @@ from hwqnn.twin.engines.lanes import (
 MAX_WIDTH = 22
 
 
-class VectorEngine(Engine):
+class VectorEngine(StateEngine):
     """For a circuit of rx, ry, rz and cx."""
 
     terms_per_slot = 1
