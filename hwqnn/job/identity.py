@@ -39,6 +39,8 @@ def settings_identity(job: Job, paid: bool) -> dict[str, Any]:
     settings |= job.model_dump(mode="json", include=set(job.profile_overrides), exclude_unset=True)
     if isinstance(job.data.test, str):
         del settings["data"]["test"]
+    if job.training.trains == "all":  # which is no choice, and so names no other run than its absence
+        settings.get("training", {}).pop("trains", None)
     settings["cloud"] = cloud_identity(job)
     if not paid:  # the automatic sizes weigh the wait, which a paid run may change without starting anew
         settings["cloud"] |= job.cloud.model_dump(include={"mode", "queue_minutes"}, exclude_defaults=True)

@@ -115,7 +115,7 @@ class Job(Summarized, Spec):
         """With a model's own `start` for its `model.weights`, unless it sets those itself."""
         if model is None or model.start is None or self.model.weights is not None:
             return self
-        if self.model.head != "linear":
+        if self.model_spec(model).head != "linear":
             return self.with_({"model.weights": model.start})
         if self.training.steps == 0:
             raise InputError(
@@ -123,6 +123,17 @@ class Job(Summarized, Spec):
                 "the head, train it, or give every weight in model.weights."
             )
         return self
+
+    def model_spec(self, own: "Model | None" = None) -> ModelSpec:
+        """The `model` section, in which `head: auto` is linear if nothing else is trained."""
+        spec, training = self.model, self.training
+        if spec.head != "auto":
+            return spec
+        weightless = not own.weights if own else spec.is_weightless()
+        only_scores = training.steps == 0 and spec.weights is None
+        if training.trains == "head" or (weightless and not only_scores):
+            return spec.model_copy(update={"head": "linear"})
+        return spec
 
     @property
     def trains_start(self) -> bool:

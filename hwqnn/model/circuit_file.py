@@ -26,13 +26,14 @@ def read_model(
     inputs: str | Sequence[str],
     readout: Sequence[int] | None,
     features: int,
-    readouts: int,
+    readouts: int | None,
     *,
     observables: Sequence[Observable] | None = None,
 ) -> Model:
     """The model in a file, for rows of so many `features`. The rest is as in the job's `model` section.
 
-    Without `readout` or `observables` it is read where it measures, and that must be on `readouts` qubits.
+    Without `readout` or `observables` it is read where it measures, and that must be on `readouts` qubits
+    unless that is None.
     """
     circuit = read_circuit(Path(path).expanduser())
     parameters = sorted(circuit.parameters, key=_natural_order)
@@ -48,7 +49,7 @@ def read_model(
         wires, read = Readout.of(observables, final_wires(circuit), circuit.num_qubits)
     else:
         wires = _measured(circuit, readouts) if readout is None else wires_of(circuit, readout)
-        if len(wires) != readouts:
+        if readouts not in (None, len(wires)):
             raise InputError(
                 f"The circuit reads qubits {list(readout or wires)}, but the labels need {readouts}. "
                 "List as many in model.readout."
@@ -63,6 +64,12 @@ def read_model(
 def count_inputs(path: str, inputs: str | Sequence[str]) -> int:
     """How many of the parameters of the circuit in `path` take features."""
     return len(_named_inputs(list(read_circuit(Path(path).expanduser()).parameters), inputs))
+
+
+def count_weights(path: str, inputs: str | Sequence[str]) -> int:
+    """How many of them do not."""
+    parameters = list(read_circuit(Path(path).expanduser()).parameters)
+    return len(set(parameters) - set(_named_inputs(parameters, inputs)))
 
 
 def qiskit_order(path: str, model: Model) -> list[str]:
@@ -147,7 +154,7 @@ def _natural_order(parameter: Parameter) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", parameter.name))]
 
 
-def _measured(circuit: QuantumCircuit, readouts: int) -> list[int]:
+def _measured(circuit: QuantumCircuit, readouts: int | None) -> list[int]:
     """The measured wires in the order of their bits; the first qubits' if it measures all or none."""
     by_bit = {
         circuit.find_bit(step.clbits[0]).index: circuit.find_bit(step.qubits[0]).index

@@ -90,10 +90,9 @@ class Model(Summarized):
         if unnamed := set(self.circuit.parameters) - set(named):
             raise InputError(f"Parameter {min(p.name for p in unnamed)} is neither an input nor a weight.")
         valid = set(self.readout) & set(range(self.qubits))
-        most = self.qubits if self.graph else MAX_READOUTS
-        if len(valid) < len(self.readout) or not 1 <= len(valid) <= most:
+        if len(valid) < len(self.readout) or not 1 <= len(valid) <= MAX_READOUTS:
             raise InputError(
-                f"readout is {list(self.readout)}; expected 1 to {most} different qubits "
+                f"readout is {list(self.readout)}; expected 1 to {MAX_READOUTS} different qubits "
                 f"from 0 to {self.qubits - 1}."
             )
         if self.observables and self.observables.qubits != len(self.readout):

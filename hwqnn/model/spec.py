@@ -45,7 +45,7 @@ class ModelSpec(Spec):
     head: Literal["auto", "none", "linear", "label-states"] = "auto"
     """What turns outputs into answers. linear is trained: a scale and a bias, or a layer and softmax.
     label-states gives 2 to 6 classes each a state of one qubit. auto is linear with the linear encoding, a
-    lattice, or `training.trains: head`."""
+    lattice, or where only the head is trained."""
     circuit: str | None = None
     """An OpenQASM 3 or QPY file that holds the whole model, in place of the settings above."""
     inputs: str | tuple[str, ...] = "x"
@@ -125,6 +125,14 @@ class ModelSpec(Spec):
 
         return count_inputs(self.circuit, self.inputs)
 
+    def is_weightless(self) -> bool:
+        """Whether it names a circuit whose parameters all take features."""
+        if self.circuit is None:
+            return False
+        from hwqnn.model.circuit_file import count_weights
+
+        return not count_weights(self.circuit, self.inputs)
+
     def build(
         self, features: int, readouts: int = 1, *, classes: int = 0, graph: "Graph | None" = None
     ) -> "Model":
@@ -149,10 +157,10 @@ class ModelSpec(Spec):
             read = len(graph.qubits) if every_qubit else qubits_read
             model = build_lattice(graph, self.encoding, self.layers, features, read, scaling)
         elif self.circuit is not None:
-            if self.readout and self.head == "linear":
-                qubits_read = len(self.readout)
+            any_number = self.head == "linear" and (self.readout or self.is_weightless())
+            needed = None if any_number else qubits_read
             model = read_model(
-                self.circuit, self.inputs, self.readout, features, qubits_read, observables=self.observables
+                self.circuit, self.inputs, self.readout, features, needed, observables=self.observables
             )
         else:
             qubits = self.qubits if isinstance(self.qubits, int) else self._implied_qubits()

@@ -11,6 +11,7 @@ from hwqnn.display import duration
 from hwqnn.errors import Argument, InputError
 from hwqnn.execution.wallet import Wallet
 from hwqnn.prediction.experiment import Experiment
+from hwqnn.training.sizes import FEWEST_SHOTS
 
 log = logging.getLogger("hwqnn")
 
@@ -52,11 +53,20 @@ def _savings(experiment: Experiment) -> Iterator[tuple[str, Any]]:
     job = experiment.job
     if job.execution.copies != "auto" and job.execution.qubits is None:
         yield "execution.copies", "auto"
+    schedule = experiment.rounds.schedule
+    if schedule.gradient == "head":
+        shots = schedule.shots.mean if schedule.shots else 0
+        while (shots := shots // 2) >= max(FEWEST_SHOTS, experiment.device.profile.limits.min_shots):
+            yield "training.shots", shots
+        rows = schedule.batch
+        while rows := rows // 2:
+            yield "training.batch", rows
+        return
     if job.training.shots != "auto":
         yield "training.shots", "auto"
     if not experiment.problem.trained and experiment.placement.light:
         yield "training.start", "twin"
-    steps = experiment.rounds.schedule.steps
+    steps = schedule.steps
     while steps > 1:
         steps = min(steps // 3, 20) or 1
         yield "training.steps", steps

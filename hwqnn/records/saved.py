@@ -126,13 +126,14 @@ class StoredSetup(Record):
     def _schedule_can_run(self) -> Self:
         schedule = self.schedule
         counts = [schedule.batch, schedule.repeats, schedule.evaluation_rows]
-        if schedule.steps:
+        descents = 0 if schedule.gradient == "head" else schedule.steps
+        if descents:
             counts.append(len(schedule.slots))
         shots = schedule.shots
         if shots:
             counts += [*schedule.evaluations.values(), *schedule.checks.values(), *schedule.probes.values()]
         in_order = shots is None or 0 < shots.fewest <= shots.mean <= shots.most
-        if min(counts) < 1 or not in_order or len(schedule.learning_rates) != schedule.steps:
+        if min(counts) < 1 or not in_order or len(schedule.learning_rates) != descents:
             raise ValueError("its schedule's sizes do not fit together")
         return self
 

@@ -247,6 +247,14 @@ def _model(design: Design, _: Provenance) -> Iterator[Part]:
     yield f"The model had {plural(design.qubits, 'qubit')} and {plural(design.weights, 'weight')}"
     if design.layers is None:
         yield ", in a circuit that was supplied to hwqnn."
+    elif design.ansatz == "lattice":
+        yield f", in {plural(design.layers, 'layer')} of CZ gates along the device's couplers, between RY "
+        yield "gates on every qubit. "
+        if design.encoding == "linear":
+            yield "Each gate angle was a classical linear function of all the features."
+        else:
+            yield "The features were added to the angles before each layer"
+            yield from (REUPLOADING, ".")
     elif design.encoding == "reuploading":
         yield ", and uploaded the features "
         yield "once" if design.layers == 1 else f"{design.layers} times"
@@ -280,6 +288,11 @@ def _training(design: Design, _: Provenance) -> Iterator[Part]:
         yield f"No training step ran on the {_where(design)}, which only scored those weights."
         return
     weighted = "class-weighted " if design.class_weighted else ""
+    if design.gradient == "head":
+        yield f"No weight of the circuit was trained on the {_where(design)}, which measured each row once. "
+        yield f"The head was fitted to those outputs classically, by the {weighted}{design.loss} loss, "
+        yield "under an L2 penalty that was chosen on held-out rows."
+        return
     yield f"Training on the {_where(design)} minimized the {weighted}{design.loss} loss with "
     yield from _OPTIMIZERS[design.optimizer]
     if design.l2:
@@ -294,7 +307,7 @@ def _where(design: Design) -> str:
 
 
 def _gradients(design: Design, _: Provenance) -> Iterator[Part]:
-    if not design.steps:
+    if not design.steps or design.gradient == "head":
         return
     if design.gradient == "twin":
         yield "Gradients were at first not measured" if design.fallback else "Gradients were not measured"

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _RUN = Column("run", "Run")
 _INTERVAL = ("low_95", "high_95")
 _WILSON = "a 95% Wilson interval over the test rows, taken as independent; it leaves out other seeds"
-_GRADIENTS = {"parameter-shift": "parameter shift", "spsa": "SPSA", "twin": "classical twin"}
+_GRADIENTS = {"parameter-shift": "parameter shift", "spsa": "SPSA", "twin": "classical twin", "head": "none"}
 
 
 class Entry(NamedTuple):

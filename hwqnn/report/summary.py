@@ -176,6 +176,8 @@ def training_line(prediction: PredictionRecord) -> str:
     if not sizes.steps:
         return "no steps on the device, which only scores the weights"
     shots = "exact outputs" if sizes.shots is None else f"{plural(sizes.shots, 'shot')} a circuit"
+    if sizes.gradient == "head":
+        return f"the head alone, from {plural(sizes.batch, 'row')} measured once, {shots}"
     return f"{plural(sizes.steps, 'step')} of {plural(sizes.batch, 'row')}, {shots}"
 
 

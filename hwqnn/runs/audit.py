@@ -23,7 +23,7 @@ def audit_step(ideal: Twin, rates: Sequence[Rate], exchange: Exchange) -> Sums:
     device's part in it: the differences y₊ − y₋, which should shrink by 1 − p̃.
     """
     _, request, mitigated, raw, targets = exchange
-    outputs, plus, minus = ideal.shifted(request.angles[0])
+    outputs = ideal.at(request.angles[0])
     sums = {"outputs": outputs.size}
     for name, output in (("raw", raw.output), ("mitigated", mitigated.output)):
         sums |= {
@@ -33,7 +33,8 @@ def audit_step(ideal: Twin, rates: Sequence[Rate], exchange: Exchange) -> Sums:
     observables = ideal.model.observables
     single_terms = observables is None or observables.terms == observables.outputs  # as the theorem assumes
     if request.shifts.size and request.shots is not None and single_terms:
-        plus, minus = (np.take_along_axis(side, request.shifts[:, None], -1) for side in (plus, minus))
+        shifted = ideal.shifted(request.angles[0])[1:]
+        plus, minus = (np.take_along_axis(side, request.shifts[:, None], -1) for side in shifted)
         rate = for_outputs(ideal.compiled, np.array([rate.total for rate in rates]))[request.copy, None, None]
         shots = int(request.shots[0])
         if targets is None:

@@ -111,7 +111,7 @@ def _simulator(experiment: Experiment) -> str | None:
 
 def _is_built_in(experiment: Experiment) -> bool:
     """Where a model was passed in Python, the job's `model` section describes another."""
-    spec, data = experiment.job.model, experiment.data
+    spec, data = experiment.job.model_spec(), experiment.data
     try:
         classes = len(data.labels.classes)
         described = spec.build(data.features, data.readouts, classes=classes, graph=experiment.model.graph)

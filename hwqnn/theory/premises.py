@@ -59,7 +59,7 @@ class Premises(Spec):
     """Whether the noise is exactly global depolarizing. If not, `rate` is a fit."""
     drift: bool = False
     optimizer: Literal["sgd", "adam", "gauss-newton"] = "sgd"
-    gradient: Literal["parameter-shift", "spsa", "twin"] = "parameter-shift"
+    gradient: Literal["parameter-shift", "spsa", "twin", "head"] = "parameter-shift"
     copies: _Count = 1
     mitigation: tuple[str, ...] = ()
     readouts: Annotated[int, Field(ge=1, le=64)] = 1
@@ -171,6 +171,7 @@ def shift_rule(given: Premises) -> list[str]:
     return [
         *unless(given.gradient != "spsa", "Gradients come from SPSA, not from parameter shift."),
         *unless(given.gradient != "twin", "Gradients come from the twin, not from the device."),
+        *unless(given.gradient != "head", "Only the head is trained, by a classical fit."),
         *unless(
             given.plain_weights, "Weights are shared, scaled or controlled: each must turn one rotation."
         ),

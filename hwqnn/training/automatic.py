@@ -11,7 +11,7 @@ from hwqnn.model.model import Model
 from hwqnn.theory.premises import safe_learning_rate
 from hwqnn.training.problem import Problem
 from hwqnn.training.schedule import Schedule, ShotRule
-from hwqnn.training.spec import GradientName, LossName, OptimizerName, TrainingSpec, class_text
+from hwqnn.training.spec import LossName, MethodName, OptimizerName, TrainingSpec, class_text
 
 
 class Pace(NamedTuple):
@@ -62,7 +62,7 @@ def pace_of(problem: Problem) -> Pace:
     return FROM_TRAINED if problem.trained else FROM_RANDOM
 
 
-def base_schedule(problem: Problem, gradient: GradientName) -> Schedule:
+def base_schedule(problem: Problem, gradient: MethodName) -> Schedule:
     """Everything but what depends on the price: `shots: auto`, Gauss–Newton's sizes, and the probes."""
     training, model, data, pace = problem.training, problem.model, problem.data, pace_of(problem)
     steps = pace.steps if training.steps == "auto" else training.steps

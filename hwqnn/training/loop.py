@@ -15,7 +15,7 @@ from hwqnn.training.gradients import Gradient
 from hwqnn.training.history import History
 from hwqnn.training.meter import Exchange, Meter
 from hwqnn.training.method import Method, Position
-from hwqnn.training.rounds import Purpose, Round, Rounds, scored_rows
+from hwqnn.training.rounds import Purpose, Round, Rounds
 from hwqnn.training.schedule import updated_need
 from hwqnn.twin.choice import twin_seconds
 from hwqnn.twin.twin import Twin
@@ -69,7 +69,7 @@ class Trainer:
         self._training = Split(
             self.model.inputs(data.train.rows), data.train.targets, self.objective.row_weights(data.train)
         )
-        sizes = scored_rows(data, self.schedule)
+        sizes = method.scored_rows(data, self.schedule)
         self.tested = self._sampled(data.test, sizes["test"])
         self.evaluated = {
             "train": self._inputs(data.train, self._sampled(data.train, sizes["train"])),
@@ -163,7 +163,7 @@ class Trainer:
             if schedule.steps not in schedule.evaluations:
                 return Advance(state, figures)
             holding = rounds.alone("evaluation", step, schedule.evaluations[schedule.steps])
-        elif step in schedule.evaluations:
+        elif step in schedule.evaluations and len(self._evaluated_rows):
             holding = rounds.holding("evaluation", step)
         else:
             return Advance(state, figures)
@@ -254,8 +254,9 @@ class Trainer:
         decoder, test = self.objective.decoder, self.evaluated["test"]
         if not len(test):
             return figures, None
-        for name in ("loss", "accuracy"):  # where the test rows stand in for the training rows
-            figures.setdefault(f"train_{name}", figures[f"test_{name}"])
+        if not self.schedule.steps:  # the test rows may stand in for the training rows
+            for name in ("loss", "accuracy"):
+                figures.setdefault(f"train_{name}", figures[f"test_{name}"])
         if decoder.labels.classes:
             predicted = decoder.classes(state.weights, part.mean)
             figures["test_balanced_accuracy"] = balanced_accuracy(

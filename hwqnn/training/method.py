@@ -16,7 +16,7 @@ from hwqnn.training.optimizers import OPTIMIZERS
 from hwqnn.training.problem import Problem, Start
 from hwqnn.training.rounds import Purpose, Rounds, scored_rows
 from hwqnn.training.schedule import Schedule
-from hwqnn.training.spec import GradientName
+from hwqnn.training.spec import MethodName
 
 
 class Position(NamedTuple):
@@ -44,7 +44,7 @@ class Method(ABC):
     A new method is a subclass, entered in `methods.METHODS` under its name.
     """
 
-    name: ClassVar[GradientName]
+    name: ClassVar[MethodName]
     step_name: ClassVar[str] = "step"  # what the keys of its steps begin with
     learns_each_step: ClassVar[bool] = False  # whether the twin must be fitted again after every step
     fallback: ClassVar["type[Method] | None"] = None  # what takes over once a step reports that it failed
@@ -69,8 +69,13 @@ class Method(ABC):
         """The rows of the table that one step takes, in one measurement setting."""
 
     @classmethod
+    def scored_rows(cls, data: Dataset, schedule: Schedule) -> dict[str, int]:
+        """How many rows of each split an evaluation or a check measures."""
+        return scored_rows(data, schedule)
+
+    @classmethod
     def rounds(cls, model: Model, data: Dataset, schedule: Schedule, copies: int, probe_rows: int) -> Rounds:
-        scored = scored_rows(data, schedule)
+        scored = cls.scored_rows(data, schedule)
         rows: dict[Purpose, int] = {
             "validation": model.settings * table_rows(scored["validation"], copies),
             "evaluation": model.settings * table_rows(scored["train"] + scored["test"], copies),

@@ -96,7 +96,7 @@ class Rounds:
         due: dict[Purpose, int] = {}
         if step in schedule.checks:
             due["validation"] = schedule.checks[step]
-        if step in schedule.evaluations:
+        if step in schedule.evaluations and self.rows["evaluation"]:
             due["evaluation"] = schedule.evaluations[step]
         if step < schedule.steps:
             due["training"] = schedule.shots.mean if schedule.shots else 0

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints
-from hwqnn.training.spec import GradientName, LossName, OptimizerName
+from hwqnn.training.spec import LossName, MethodName, OptimizerName
 
 _MEMORY = 0.8  # of the recent noise, which so spans about five steps
 
@@ -42,7 +42,7 @@ class Schedule:
     optimizer: OptimizerName
     learning_rates: tuple[float, ...]  # one for each step
     l2: float
-    gradient: GradientName
+    gradient: MethodName
     slots: tuple[int, ...]  # the gate angles worth shifting
     shots: ShotRule | None  # None for exact outputs
     repeats: int

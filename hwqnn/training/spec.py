@@ -11,6 +11,7 @@ _Weight = Annotated[float, Field(gt=0, le=1e9)]
 OptimizerName = Literal["gauss-newton", "adam", "sgd"]
 LossName = Literal["square", "cross-entropy", "fidelity"]
 GradientName = Literal["parameter-shift", "spsa", "twin"]
+MethodName = GradientName | Literal["head"]
 MitigationName = Literal["readout", "rescale", "zne"]
 
 
@@ -20,6 +21,10 @@ def class_text(label: object) -> str:
 
 
 class TrainingSpec(Spec):
+    trains: Literal["all", "head"] = "all"
+    """head leaves the circuit at its start, measures each row once, and fits a linear head classically. A
+    circuit with no weights implies head.
+    """
     steps: Annotated[int, Field(ge=0, le=100_000)] | Literal["auto"] = "auto"
     """auto is about 12 for Gauss–Newton, and more where steps are noisy. Otherwise it is 60."""
     batch: Annotated[int, Field(ge=1)] | Literal["auto", "full"] = "auto"

@@ -33,7 +33,7 @@ class Option(Record):
     @classmethod
     def of(cls, candidate: Candidate) -> "Option":
         job, schedule = candidate.experiment.job, candidate.experiment.rounds.schedule
-        method = "twin gradients" if schedule.gradient == "twin" else schedule.optimizer
+        method = {"twin": "twin gradients", "head": "head alone"}.get(schedule.gradient, schedule.optimizer)
         return cls(
             names=candidate.names,
             device=job.device,

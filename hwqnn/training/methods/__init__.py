@@ -7,18 +7,25 @@ from hwqnn.errors import InputError
 from hwqnn.model.model import Model
 from hwqnn.training.loop import Trainer
 from hwqnn.training.method import Method
+from hwqnn.training.methods.head import HeadAlone
 from hwqnn.training.methods.shift import ParameterShift
 from hwqnn.training.methods.spsa import Spsa
 from hwqnn.training.methods.twin_rounds import TwinRounds
 from hwqnn.training.problem import Problem, Start
 from hwqnn.training.schedule import Schedule
 
-METHODS: dict[str, type[Method]] = {method.name: method for method in (ParameterShift, Spsa, TwinRounds)}
+METHODS: dict[str, type[Method]] = {
+    method.name: method for method in (ParameterShift, Spsa, TwinRounds, HeadAlone)
+}
 
 
 def method_for(problem: Problem) -> type[Method]:
     """The one that the job names. Otherwise the twin fine-tunes trained weights, where it is quick enough."""
     training, light = problem.training, problem.placement.light
+    model = problem.model
+    only_a_head = model.head.weights and not model.weight_parameters
+    if training.trains == "head" or (only_a_head and training.steps != 0):
+        return HeadAlone
     if training.gradient == "auto":
         measures = training.shots != "exact" and training.steps != 0
         return TwinRounds if problem.trained and measures and light else ParameterShift
