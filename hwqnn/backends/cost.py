@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt
 
 from hwqnn.backends.protocol import Cost
 from hwqnn.compiler.native import NativeCircuit
+from hwqnn.compiler.suppressed import as_run
 from hwqnn.devices.device import Device
 from hwqnn.devices.profile import Prices
 from hwqnn.errors import InputError
@@ -139,7 +140,8 @@ def _duration_ns(device: Device, copies: Sequence[NativeCircuit]) -> float:
     """Of one shot of all the copies, readout included."""
     calibration = device.calibration
     if not (device.profile.timing.serial_gates and device.has_chip):
-        return max(copy.duration_ns(calibration) for copy in copies)
+        running = (as_run(copy.under(device.suppression), calibration) for copy in copies)
+        return max(copy.duration_ns(calibration) for copy in running)
     gates = sum(copy.gate_ns(gate, calibration) for copy in copies for gate in copy.gates)
     return gates + max(calibration.qubit[q].readout_ns for copy in copies for q in copy.measured_qubits)
 

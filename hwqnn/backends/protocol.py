@@ -13,6 +13,7 @@ from hwqnn.backends.counts import Counts
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.device import Device
+from hwqnn.devices.suppression import Decoupling, Suppression
 from hwqnn.display import dollars, duration
 from hwqnn.errors import HwqnnError
 from hwqnn.spec import Spec
@@ -61,7 +62,10 @@ SESSION_IDLE_SECONDS = 60.0  # until IBM ends a session that has no job
 
 
 class CloudSpec(Spec):
-    """Options for cloud devices. Credentials never go here: they come from each vendor's usual places."""
+    """Options for cloud devices. Credentials never go here: they come from each vendor's usual places.
+
+    One that would have no effect is refused. An offline device takes those of the one that it stands in for.
+    """
 
     account: str | None = None
     """IBM: the name of a saved account. Braket: the name of an AWS profile."""
@@ -70,8 +74,8 @@ class CloudSpec(Spec):
     mode: Literal["job", "batch", "session"] = "job"
     """IBM: the execution mode. A session skips the queue between steps, and bills wall-clock time."""
     twirl_gates: bool = False
-    """IBM: Pauli-twirl the two-qubit gates. The twin models neither twirling nor decoupling, so a run with
-    them can differ from its forecast.
+    """IBM: Pauli-twirl the two-qubit gates, which turns coherent errors into milder random ones, and adds
+    pulses. The forecast, the price and offline devices follow this and the next three.
     """
     twirl_readout: bool = False
     """IBM: twirl the measurements, which makes readout errors symmetric."""
@@ -79,7 +83,7 @@ class CloudSpec(Spec):
     """IBM: the most randomizations among which twirling shares a row's shots. Each is priced as a row. The
     largest number that divides the shots is used, so none are added.
     """
-    dynamical_decoupling: Literal["XX", "XpXm", "XY4"] | None = None
+    dynamical_decoupling: Decoupling | None = None
     """IBM: the pulse sequence for idle qubits."""
     region: str | None = None
     """Braket: the AWS region, where the device's ARN does not give one. For SV1 and DM1 it is by default your
@@ -95,6 +99,12 @@ class CloudSpec(Spec):
     """Each wait, for the forecast of time. By default from the device's queue and windows; offline, 10."""
     attempts: Annotated[int, Field(ge=1, le=10)] = 3
     """How often a row is run before its failures pause the run."""
+
+    @property
+    def suppression(self) -> Suppression:
+        """The twirling and decoupling that these ask for."""
+        twirls = self.twirls if self.twirl_gates or self.twirl_readout else 1
+        return Suppression(self.twirl_gates, self.twirl_readout, twirls, self.dynamical_decoupling)
 
     @property
     def queue_seconds(self) -> float:

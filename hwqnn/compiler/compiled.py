@@ -27,6 +27,9 @@ class CompiledModel:
     native: NativeCircuit
     beside: tuple[int, ...] = ()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "native", self.native.under(self.device.suppression))
+
     @property
     def qubits(self) -> tuple[int, ...]:
         """The vendor's labels of the qubits in use."""

@@ -8,7 +8,18 @@ from typing import Any
 from qiskit import QuantumCircuit
 
 from hwqnn.devices.calibration import Calibration
+from hwqnn.devices.suppression import UNSUPPRESSED, Suppression
 from hwqnn.model.gates import Gate, append_gates
+
+# What `suppressed.as_run` writes, and no device is ever sent.
+TWIRL_PULSE = "twirl_pulse"  # a pulse's time and noise, without its turn
+MERGED = "merged_"  # before the name of a gate that is done by the twirl pulses around it
+TWIRLED_READOUT = "twirled_readout"
+
+
+def is_virtual(gate: Gate) -> bool:
+    """Whether it takes no time and adds no noise."""
+    return gate.name in ("rz", "barrier", TWIRLED_READOUT) or gate.name.startswith(MERGED)
 
 
 @dataclass(frozen=True)
@@ -19,12 +30,28 @@ class NativeCircuit:
     with `free_rotation`. Two-qubit gates are those of the couplers; `rzz` and `rxx` turn by π/2.
     Each slot of the `slots` angles occurs in exactly one `rz` or `rx`. A circuit compiled elsewhere
     may also hold `id`, `barrier`, and `delay` with nanoseconds for its offset.
+
+    `suppression` is what the vendor adds to these gates. It comes from the job, and is not stored with them.
     """
 
     gates: tuple[Gate, ...]
     qubits: tuple[int, ...]
     readout: tuple[int, ...]  # the measured wires, in the model's order
     slots: int
+    suppression: Suppression = UNSUPPRESSED
+
+    def under(self, suppression: Suppression) -> "NativeCircuit":
+        """As a device with this `suppression` runs it. Without any, it keeps its own."""
+        return replace(self, suppression=suppression) if suppression else self
+
+    def misreads(self, calibration: Calibration) -> list[tuple[float, float]]:
+        """P(1|0) and P(0|1) of each read-out. Twirled, each is their mean."""
+        if not calibration.qubits:
+            return [(0.0, 0.0)] * len(self.readout)
+        qubits = [calibration.qubit[qubit] for qubit in self.measured_qubits]
+        if self.suppression.readout:
+            return [(qubit.readout_error, qubit.readout_error) for qubit in qubits]
+        return [(qubit.misread_0, qubit.misread_1) for qubit in qubits]
 
     @property
     def measured_qubits(self) -> tuple[int, ...]:
@@ -34,7 +61,7 @@ class NativeCircuit:
     def gate_ns(self, gate: Gate, calibration: Calibration) -> float:
         """How long one gate takes on its qubits. That is 0 for a virtual gate, and without a chip."""
         on = [self.qubits[wire] for wire in gate.wires]
-        if gate.name in ("rz", "barrier") or not calibration.qubits:
+        if is_virtual(gate) or not calibration.qubits:
             return 0.0
         if gate.name == "delay":
             return gate.offset or 0.0

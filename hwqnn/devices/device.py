@@ -11,6 +11,7 @@ from hwqnn.devices.calibration import Calibration, main_gate
 from hwqnn.devices.noise import CALIBRATED, Noise
 from hwqnn.devices.profile import Profile, profile_for
 from hwqnn.devices.summary import medians_line, price_line, usable_line
+from hwqnn.devices.suppression import UNSUPPRESSED, Suppression
 from hwqnn.display import Summarized, aligned, moment, printable
 from hwqnn.errors import InputError
 
@@ -54,6 +55,7 @@ class Device(Summarized):
         depolarizing: The noise of a device without a chip.
         noise: What it does beyond its calibration, and how sure that is. Nothing, unless it comes from
             `typical`, `learn_noise` or a learned file.
+        suppression: The twirling and decoupling that it applies to every circuit, from a job's `cloud`.
 
     Example:
         >>> import hwqnn
@@ -71,6 +73,7 @@ class Device(Summarized):
     link: Link | None = field(default=None, compare=False)
     noise: Noise = CALIBRATED
     drawn_by_seed_alone: bool = False  # so that a stored run keeps the hidden device that it began on
+    suppression: Suppression = UNSUPPRESSED
 
     @property
     def has_chip(self) -> bool:
@@ -195,6 +198,13 @@ class Device(Summarized):
     def in_cloud(self) -> "Device":
         """The device that this offline one stands for."""
         return replace(self, kind="qpu" if self.has_chip else "cloud simulator")
+
+    def with_suppression(self, suppression: Suppression) -> "Device":
+        """This device as it runs and bills under other twirling and decoupling. Each twirl is a row to it."""
+        if suppression == self.suppression:
+            return self
+        row_seconds = self.profile.timing.row_seconds / self.suppression.twirls * suppression.twirls
+        return replace(self, suppression=suppression).with_profile(timing={"row_seconds": row_seconds})
 
     def with_profile(self, **sections: Any) -> "Device":
         """This device with some of its profile changed, as in `with_profile(timing={"rep_delay_us": 1})`."""

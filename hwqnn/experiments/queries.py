@@ -30,6 +30,7 @@ from qiskit import QuantumCircuit
 from hwqnn.arrays import Floats
 from hwqnn.backends.cost import Budget, price
 from hwqnn.backends.counts import HISTOGRAM_BITS
+from hwqnn.backends.options import check_options, suppressing
 from hwqnn.backends.protocol import CloudSpec, Cost, Work
 from hwqnn.backends.registry import load_device, open_backend
 from hwqnn.backends.simulated.offline import SimulatorName
@@ -88,7 +89,8 @@ class Queries:
         self._simulator = simulator
         self._seed = seed
         self._cloud = cloud or CloudSpec()
-        self.device = load_device(device, self._cloud)
+        self.device = suppressing(load_device(device, self._cloud), self._cloud)
+        check_options(self._cloud, self.device.profile, self.device.name)
         self._wallet.require_budget(self.device)
         if self.device.is_cloud and journal is None:
             raise InputError(

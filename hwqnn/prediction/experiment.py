@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hwqnn.arrays import Floats
+from hwqnn.backends.options import check_options, suppressing
 from hwqnn.backends.protocol import Cost, Service, Simulator
 from hwqnn.backends.registry import is_cloud, linked, load_device, open_backend
 from hwqnn.data.dataset import Dataset, Samples, load_samples
@@ -164,6 +165,7 @@ class Experiment:
     def device(self) -> Device:
         if is_cloud(self.job.device):
             self.job.check_suits_cloud()
+        check_options(self.job.cloud, self.believed_device.profile, self.believed_device.name)
         return self.believed_device
 
     @cached_property
@@ -326,14 +328,14 @@ class Experiment:
 
 
 def device_for(job: Job, given: Device | None = None) -> Device:
-    """The job's device, or the one `given` instead, under the job's noise, prices, limits and account."""
+    """The job's device, or the one `given` instead, under the job's noise, prices, limits and options."""
     if given is None:
         given = load_device(job.device, job.cloud)
     elif given.is_cloud and is_cloud(job.device):
         given = linked(given, job.device, job.cloud)
     elif given.is_cloud:  # only its calibration was lent, as for a price
         given = replace(given, link=None)
-    return _as_believed(job, given).with_profile(**job.profile_overrides)
+    return suppressing(_as_believed(job, given), job.cloud).with_profile(**job.profile_overrides)
 
 
 def hidden_device(job: Job, device: Device) -> Device:

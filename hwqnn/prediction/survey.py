@@ -29,6 +29,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from hwqnn.backends.calibrations import expand_folders, load_chip
+from hwqnn.backends.options import without_idle_options
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.native import dead_parts
 from hwqnn.compiler.wiring import Wiring
@@ -182,7 +183,9 @@ class _Surveyor:
         return dict(sorted(rates.items()))
 
     def offer(self, device: Device) -> Offer:
-        experiment = self.experiment.with_(device=device)
+        experiment = self.experiment.with_(
+            without_idle_options(self.experiment.job.cloud, device.profile), device=device
+        )
         prices = experiment.device.profile.prices
         priced = bool(prices.usd_per_second or prices.usd_per_shot or prices.usd_per_submission)
         return Offer(

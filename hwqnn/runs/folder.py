@@ -1,5 +1,6 @@
 """Stores an experiment whole, so that a run resumes without its data file and without compiling again."""
 
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hwqnn.arrays import Ints
+from hwqnn.backends.options import can_suppress
 from hwqnn.backends.registry import linked
 from hwqnn.data.dataset import SPLITS, Dataset, Split
 from hwqnn.devices import snapshot
@@ -93,6 +95,8 @@ def stored_device(folder: RunFolder) -> Device:
     if not device.is_cloud:
         return device
     job = folder.job()
+    if can_suppress(device.profile):  # the job's options are what is sent, and the profile has their price
+        device = replace(device, suppression=job.cloud.suppression)
     return linked(device, job.device, job.cloud)
 
 

@@ -23,8 +23,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from hwqnn.arrays import Floats
 from hwqnn.backends.cost import Budget
+from hwqnn.backends.options import SUPPRESSING, check_options
 from hwqnn.backends.protocol import Cost
-from hwqnn.backends.registry import is_cloud
+from hwqnn.backends.registry import is_cloud, load_device
 from hwqnn.data.files import frame_table
 from hwqnn.data.label_column import known_labels
 from hwqnn.data.labels import Decoder
@@ -32,10 +33,11 @@ from hwqnn.data.table import Table
 from hwqnn.devices import snapshot
 from hwqnn.devices.device import Device
 from hwqnn.devices.noise import CALIBRATED
+from hwqnn.devices.profile import Profile, profile_for
 from hwqnn.display import Summarized, aligned
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.keys import array_digest, model_document
-from hwqnn.job.identity import cloud_name, same_device, spellings
+from hwqnn.job.identity import cloud_identity, cloud_name, same_device, spellings
 from hwqnn.job.job import DeviceSource, Job, job_on
 from hwqnn.model import storage as model_storage
 from hwqnn.model.model import Model
@@ -101,6 +103,7 @@ class TrainedModel(Summarized):
         job = experiment.job
         device = experiment.device
         home = None
+        suppressed = {"cloud": cloud_identity(job)} if device.suppression else {}
         if not device.is_cloud:
             calibration = snapshot.to_document(device.calibration) if device.has_chip else None
             home = Home(device=StoredDevice.of(device), calibration=calibration)
@@ -109,6 +112,7 @@ class TrainedModel(Summarized):
             simulated=not device.is_qpu,
             settings=job.model_dump(mode="json", include=_KEPT)
             | job.profile_overrides
+            | suppressed
             | {
                 "mismatch": job.given_mismatch,
                 "noise": "calibrated" if device.noise == CALIBRATED else "typical",
@@ -189,6 +193,8 @@ class TrainedModel(Summarized):
                 "execution.mitigation": self.job.execution.mitigation,
             }
             job, at_hand = job_on(device, kept | changes)
+        if any(field.partition(".")[0] == "cloud" for field in changes):
+            check_options(job.cloud, _profile(job, at_hand), job.device)
         if is_cloud(job.device) and "seed" in changes:
             raise InputError(
                 f"seed is for offline devices, and {job.device} is a real one. For fresh shots, name "
@@ -334,7 +340,11 @@ class TrainedModel(Summarized):
 
 def _at_home(saved: SavedModel) -> tuple[Job, Device | None]:
     """The job that measures a model as it was trained, and its device if the model carries that."""
-    if foreign := saved.settings.keys() - {*_KEPT, "noise", "mismatch", "prices", "timing", "limits"}:
+    cloud = saved.settings.get("cloud", {})
+    foreign = saved.settings.keys() - {*_KEPT, "noise", "mismatch", "prices", "timing", "limits"}
+    if isinstance(cloud, dict) and cloud.keys() <= set(SUPPRESSING):
+        foreign.discard("cloud")
+    if foreign:
         raise InputError(f"it sets {min(foreign)!r:.40}, which a model cannot")
     if saved.settings.get("noise") not in ("typical", "calibrated"):
         raise InputError("its noise is neither typical nor calibrated")
@@ -345,6 +355,13 @@ def _at_home(saved: SavedModel) -> tuple[Job, Device | None]:
         snapshot.from_document(stored) if stored else None
     )
     return job_on(offline, saved.settings)
+
+
+def _profile(job: Job, at_hand: Device | None) -> Profile:
+    """Of the device that will measure. It asks no service."""
+    if is_cloud(job.device):
+        return profile_for(cloud_name(job.device))
+    return load_device(at_hand or job.device).profile
 
 
 def _count(shots: Shots) -> int | None:

@@ -73,10 +73,7 @@ class Mitigation:
         if "rescale" in methods:  # the rate includes the readout
             lines[:] = [output_rate(copy, rate).by_readout for copy, rate in zip(copies, rates, strict=True)]
         elif "readout" in methods and copies[0].device.calibration.qubits:
-            qubit = copies[0].device.calibration.qubit
-            errors = np.array(
-                [[(qubit[q].misread_0, qubit[q].misread_1) for q in c.native.measured_qubits] for c in copies]
-            )
+            errors = np.array([copy.native.misreads(copy.device.calibration) for copy in copies])
             if model.observables:
                 misreads = errors
             else:

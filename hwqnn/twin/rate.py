@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from hwqnn.arrays import Floats, generator
 from hwqnn.compiler.compiled import CompiledModel
+from hwqnn.compiler.native import is_virtual
+from hwqnn.compiler.suppressed import as_run
 from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.noise import CALIBRATED, Noise
 from hwqnn.errors import InputError
@@ -184,11 +186,13 @@ def _sampled(compiled: CompiledModel, noise: Noise, count: int) -> Rate | None:
 
 def _product(compiled: CompiledModel, calibration: Calibration) -> Rate:
     native, rates = compiled.native, []
-    for gate in native.gates:
+    for gate in as_run(native, calibration).gates:
+        if is_virtual(gate) or gate.name == "delay":
+            continue
         on = [native.qubits[wire] for wire in gate.wires]
         if len(on) == 2:
             rates.append(4 / 3 * calibration.coupler[on[0], on[1]].error)
-        elif gate.name != "rz":
+        else:
             rates.append(2 * calibration.qubit[on[0]].gate_error)
     kept = prod(max(0.0, 1 - rate) for rate in rates)
     totals = [1 - kept * (1 - 2 * calibration.qubit[qubit].readout_error) for qubit in native.measured_qubits]
@@ -198,8 +202,7 @@ def _product(compiled: CompiledModel, calibration: Calibration) -> Rate:
 
 
 def _readout_offsets(compiled: CompiledModel, calibration: Calibration) -> list[float]:
-    parts = [calibration.qubit[qubit] for qubit in compiled.native.measured_qubits]
-    return [(part.misread_0 - part.misread_1) / 2 for part in parts]
+    return [(zero - one) / 2 for zero, one in compiled.native.misreads(calibration)]
 
 
 # Each step removes one more kind of noise. Gate errors include the decay during the gate.

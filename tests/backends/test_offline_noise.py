@@ -86,7 +86,7 @@ def neighbours(compiled):
 def on_aer(compiled, noise, angles):
     native, calibration = compiled.native, compiled.device.calibration
     steps = noisy_steps(native, calibration, noise, beside=neighbours(compiled))
-    return run_on_aer(steps, native.readout, angles) @ confusion(native.measured_qubits, calibration, noise)
+    return run_on_aer(steps, native.readout, angles) @ confusion(native, calibration, noise)
 
 
 @pytest.mark.parametrize("name", ["fake_guadalupe", "fake_brisbane", "fake_torino"], ids=["cx", "ecr", "cz"])
@@ -142,5 +142,5 @@ def test_the_twin_agrees_with_aer_on_delays_and_barriers(rng):
     circuit.measure(range(3), range(3))
     native = read_native(circuit, chip)[0]
     exact = run_on_aer(noisy_steps(native, chip.calibration, chip.noise), native.readout, np.empty((1, 0)))
-    expected = exact[0] @ confusion(native.measured_qubits, chip.calibration, chip.noise)
+    expected = exact[0] @ confusion(native, chip.calibration, chip.noise)
     np.testing.assert_allclose(hwqnn.noisy_probabilities(circuit, chip), expected, atol=1e-9, rtol=0)

@@ -181,14 +181,12 @@ class IbmService(Service):
         timing = {}
         if rep_delay := getattr(self._backend.configuration(), "default_rep_delay", None):
             timing["rep_delay_us"] = round(rep_delay * 1e6, 6)
-        if self.spec.twirl_gates or self.spec.twirl_readout:  # each twirl is a row of angles to IBM
-            timing["row_seconds"] = device.profile.timing.row_seconds * self.spec.twirls
         if self._account.is_free:
             if self.spec.mode == "session":
                 raise InputError("cloud.mode is 'session', which IBM's free plan lacks. Use job or batch.")
             # At a price of 0, a budget in dollars would let one run use up the month's free minutes.
             log.info("The IBM instance is free. Dollars show its time at the paid price, and are not billed.")
-        return device.with_profile(timing=timing)
+        return device.with_profile(timing=timing).with_suppression(self.spec.suppression)
 
     def _job(self, job_id: str) -> Any:
         job = self._jobs.get(job_id) or self._account.service.job(job_id)

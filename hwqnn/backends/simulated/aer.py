@@ -15,7 +15,8 @@ from hwqnn.arrays import Floats
 from hwqnn.backends.counts import Counts, draw_counts
 from hwqnn.backends.protocol import Work
 from hwqnn.backends.simulated.batched import BatchedCircuit
-from hwqnn.backends.simulated.channels import Channel, Step, confusion, noisy_steps
+from hwqnn.backends.simulated.channels import confusion, noisy_steps
+from hwqnn.backends.simulated.steps import Channel, Step
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.device import Device
 from hwqnn.errors import HwqnnError, InputError
@@ -36,9 +37,7 @@ class AerDevice:
         self._seed = seed
         self._global_rate = global_rate
         self._batched = cache(self._build)
-        self._confusion = cache(
-            lambda copy: confusion(copy.measured_qubits, device.calibration, device.noise)
-        )
+        self._confusion = cache(lambda copy: confusion(copy, device.calibration, device.noise))
 
     def sample(self, key: str, work: Work) -> Counts:
         return draw_counts(self.probabilities(work), work.shots, self._seed, key)

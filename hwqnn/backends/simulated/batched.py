@@ -15,7 +15,7 @@ from qiskit import QuantumCircuit
 from qiskit.quantum_info import PTM
 
 from hwqnn.arrays import Floats
-from hwqnn.backends.simulated.channels import Channel, Step
+from hwqnn.backends.simulated.steps import Channel, Step
 from hwqnn.model.gates import Gate, append_gates
 
 _MOST_SLOTS = 3  # in one block, which has 3^slots terms

@@ -3,11 +3,10 @@
 This shares nothing with the twin: an offline run tests the twin only if the two are written apart.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from functools import lru_cache, reduce
 from itertools import product
 from math import tau
-from typing import Any, NamedTuple
 
 import numpy as np
 from qiskit.circuit.library import CPhaseGate, RXGate, RZGate, RZZGate
@@ -15,34 +14,16 @@ from qiskit.quantum_info import Operator, SuperOp, average_gate_fidelity
 from qiskit_aer.noise import depolarizing_error, thermal_relaxation_error
 
 from hwqnn.arrays import Floats
-from hwqnn.compiler.native import NativeCircuit
+from hwqnn.backends.simulated.steps import Channel, Step
+from hwqnn.backends.simulated.twirling import averaged
+from hwqnn.compiler.native import TWIRL_PULSE, TWIRLED_READOUT, NativeCircuit, is_virtual
+from hwqnn.compiler.suppressed import as_run
 from hwqnn.devices.calibration import Calibration, Qubit
 from hwqnn.devices.noise import MOST_QUBITS_FOR_ALL_ZZ, SHORTEST_SHARED_WAIT, Noise
 from hwqnn.model.gates import Gate
 
 _RADIANS = tau * 1e-6  # of one kHz, in one nanosecond
-_QUARTER_TURNS = {"sx": 1, "rx": 1, "x": 2}
-
-
-class Channel(NamedTuple):
-    """Noise on `wires`. It is built only when used, so that a circuit can be sized and refused quickly."""
-
-    wires: tuple[int, ...]
-    build: Callable[..., SuperOp]
-    arguments: tuple[Any, ...]
-
-    @property
-    def superop(self) -> SuperOp:
-        """In Qiskit's order: wires[0] is the lowest bit."""
-        return self.build(*self.arguments)
-
-    @property
-    def over_rotation(self) -> float:
-        """Its angle if it is one, and 0 otherwise. No other error depends on the frame of a qubit."""
-        return self.arguments[1] if self.arguments[0] is RXGate else 0.0
-
-
-Step = Gate | Channel
+_QUARTER_TURNS = {"sx": 1, "rx": 1, "x": 2, TWIRL_PULSE: 1}
 
 
 def noisy_steps(
@@ -58,6 +39,7 @@ def noisy_steps(
     """
     if not calibration.qubits:
         return list(circuit.gates)
+    circuit = as_run(circuit, calibration)
     patch = _Patch(circuit, calibration, noise or Noise(), beside)
     next_start = [0.0] * len(circuit.qubits)  # the measurement is at time 0
     next_busy = next_start.copy()  # the same, but for pulses and entanglers alone
@@ -68,9 +50,11 @@ def noisy_steps(
         duration = circuit.gate_ns(gate, calibration)
         for wire in gate.wires:
             next_start[wire] = end - duration
-        if gate.name == "rz":
+        if gate.name in ("barrier", "delay", TWIRLED_READOUT):  # those at most make a wait longer
+            continue
+        if is_virtual(gate):
             timed.append((end, [gate]))
-        elif gate.name not in ("barrier", "delay"):  # those only make a wait longer
+        else:
             steps = list(patch.running(gate, duration))
             for wire in gate.wires:
                 steps += patch.waiting(wire, next_busy[wire] - end)
@@ -78,7 +62,7 @@ def noisy_steps(
                 next_busy[wire] = end - duration
             timed.append((end - duration, steps))
     timed = [*reversed(timed), *patch.static_zz(waits)]
-    return [step for _, steps in sorted(timed, key=lambda event: event[0]) for step in steps]
+    return list(averaged(step for _, steps in sorted(timed, key=lambda event: event[0]) for step in steps))
 
 
 class _Patch:
@@ -154,11 +138,10 @@ class _Patch:
             yield Channel((wire,), _half_the_time, (_RADIANS * khz * nanoseconds,))
 
 
-def confusion(qubits: Sequence[int], calibration: Calibration, noise: Noise) -> Floats:
-    """P(read column | true row), where bit r of an outcome belongs to `qubits[r]`."""
+def confusion(circuit: NativeCircuit, calibration: Calibration, noise: Noise) -> Floats:
+    """P(read column | true row), where bit r of an outcome is read-out r."""
     matrix: np.ndarray = np.ones((1, 1))
-    for part in map(noise.figures(calibration, qubits).qubit.get, qubits):
-        zero, one = (part.misread_0, part.misread_1) if part else (0.0, 0.0)
+    for zero, one in circuit.misreads(noise.figures(calibration, circuit.measured_qubits)):
         matrix = np.kron([[1 - zero, zero], [one, 1 - one]], matrix)
     return matrix
 

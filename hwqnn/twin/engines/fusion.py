@@ -13,20 +13,30 @@ from typing import NamedTuple
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints
-from hwqnn.compiler.native import NativeCircuit
+from hwqnn.compiler.native import MERGED, TWIRL_PULSE, TWIRLED_READOUT, NativeCircuit
+from hwqnn.compiler.suppressed import as_run
 from hwqnn.devices.belief import FACTORS, Term
 from hwqnn.devices.calibration import Calibration, Qubit
 from hwqnn.devices.noise import CALIBRATED, Noise
 from hwqnn.errors import InputError
 from hwqnn.model.gates import Gate
 from hwqnn.twin.engines.timeline import SHARED_WAIT, light_cone, timed
-from hwqnn.twin.engines.transfer import ABSENT, Channels, Coupling, Idling, Part, gate_matrix, multiply
+from hwqnn.twin.engines.transfer import (
+    ABSENT,
+    Channels,
+    Coupling,
+    Idling,
+    Part,
+    gate_matrix,
+    multiply,
+    pauli_twirled,
+)
 
 # A noiseless rotation about Y that stands for an entangler with a qubit that is not simulated.
 CUT = "cut"
 # The fixed gates that turn a rotation about Z into one about another axis.
 _AXIS_CHANGE = {"rz": (), "rx": ("h", "h"), "ry": ("sx", "sxdg")}
-_OVER_ROTATIONS = {"sx": 1.0, "rx": 1.0, "x": 2.0}
+_OVER_ROTATIONS = {"sx": 1.0, "rx": 1.0, "x": 2.0, TWIRL_PULSE: 1.0}
 _RADIANS = 2e-6 * pi  # in a kilohertz nanosecond
 _PERFECT = Qubit(0, inf, inf, 0.0, 0.0, 0.0, 0.0, 0.0)
 _NO_GATE = np.eye(16)
@@ -34,9 +44,12 @@ _NO_GATE = np.eye(16)
 
 @dataclass
 class Run:
-    """stretches[0], RZ(angles[slots[0]]), stretches[1], … in time order. A stretch is a list of steps."""
+    """stretches[0], RZ(angles[slots[0]]), stretches[1], … in time order.
 
-    stretches: list[list[int]] = field(default_factory=lambda: [[]])
+    A stretch is a list of steps. A tuple of steps in it is averaged over the Paulis around it.
+    """
+
+    stretches: list[list[int | tuple[int, ...]]] = field(default_factory=lambda: [[]])
     slots: list[int] = field(default_factory=list)
 
 
@@ -77,15 +90,19 @@ class Fused:
         self._gates: dict[tuple[str, float | None], int] = {}
         self._idlings: dict[Idling, int] = {}
         self._runs = {wire: Run() for wire in range(-1, len(circuit.qubits))}
+        self._between_paulis: dict[int, list[int]] = {}  # the steps since the last, on each twirled wire
+        self._twirled_readouts: set[int] = set()
         self._busy_neighbours: dict[int, set[int]] = {qubit: set() for qubit in circuit.qubits}
         for coupler in calibration.couplers if calibration and beside and self._own_terms else ():
             for own, other in (coupler.qubits, coupler.qubits[::-1]):
                 if own in circuit.qubits and other in beside and other not in circuit.qubits:
                     self._busy_neighbours[own].add(other)
-        gates = timed(circuit, calibration, self._has).gates if calibration and idle else circuit.gates
-        for gate in light_cone(gates, circuit.readout):
+        if calibration:
+            circuit = timed(circuit, calibration, self._has) if idle else as_run(circuit, calibration)
+        for gate in light_cone(circuit.gates, circuit.readout):
             self._add(gate)
         for wire in circuit.readout:
+            self._twirl(wire, goes_on=wire in self._twirled_readouts)
             self._step(wire, wire)
         for pair in zip(circuit.readout[::2], [*circuit.readout[1::2], -1], strict=False):
             self._close(pair, _NO_GATE, Coupling(*pair))
@@ -125,7 +142,11 @@ class Fused:
     def constants(self, values: Floats) -> Floats:
         """For each row of `values`: 12 numbers a stretch, and then (1 − p, ZZ angle) for each block."""
         channels, couplings = self._channels(values)
-        steps, starts, gates = self._steps
+        (steps, starts), twirled, gates = self._steps
+        if len(twirled[0]):
+            products = np.empty((len(values), 12 * (len(twirled[1]) - 1)))
+            multiply(*twirled, gates, channels, products)
+            channels = np.concatenate([channels, pauli_twirled(products)], axis=1)
         constants = np.empty((len(values), 12 * (len(starts) - 1) + 2 * len(self.blocks)))
         multiply(steps, starts, gates, channels, constants)
         constants[:, -2 * len(self.blocks) :] = couplings.reshape(len(values), -1)
@@ -136,11 +157,18 @@ class Fused:
         return Channels(self._parts, list(self._idlings), [block.coupling for block in self.blocks])
 
     @cached_property
-    def _steps(self) -> tuple[Ints, Ints, Floats]:
-        stretches = [stretch for run in self.runs for stretch in run.stretches]
+    def _steps(self) -> tuple[tuple[Ints, Ints], tuple[Ints, Ints], Floats]:
+        """The stretches, the twirled parts of them, whose channels follow all others, and the gates."""
+        twirled: dict[tuple[int, ...], int] = {}
+
+        def numbered(step: int | tuple[int, ...]) -> int:
+            if isinstance(step, int):
+                return step
+            return twirled.setdefault(step, self._channels.count + len(twirled))
+
+        stretches = [list(map(numbered, stretch)) for run in self.runs for stretch in run.stretches]
         gates = np.array([gate_matrix(*gate) for gate in self._gates]).reshape(-1, 4, 4)
-        steps = np.array([step for stretch in stretches for step in stretch], dtype=np.int64)
-        return steps, np.cumsum([0, *map(len, stretches)]), gates
+        return _packed(stretches), _packed(list(twirled)), gates
 
     def _add(self, gate: Gate) -> None:
         wire, nanoseconds = gate.wires[0], gate.offset or 0.0
@@ -151,7 +179,15 @@ class Fused:
             column, half = self._column("static_zz", *gate.wires), _RADIANS * nanoseconds / 2
             for wire in gate.wires:
                 self._idle(Idling(wire, 0.0, column, half))
-            self._close(gate.wires, _NO_GATE, Coupling(gate.wires[0], gate.wires[1], column, -half))
+            self._couple(_NO_GATE, Coupling(gate.wires[0], gate.wires[1], column, -half))
+        elif gate.name == TWIRL_PULSE and self._calibration:
+            self._twirl(wire)
+            self._pulse_noise(gate, self._calibration.qubit[self.circuit.qubits[wire]])
+        elif gate.name.startswith(MERGED):
+            self._twirl(wire, goes_on=False)
+            self._rotate(gate._replace(name=gate.name.removeprefix(MERGED)))
+        elif gate.name == TWIRLED_READOUT:
+            self._twirled_readouts.add(wire)
         elif gate.name == CUT:
             self._rotate(gate._replace(name="ry"))
         elif len(gate.wires) == 2:
@@ -196,7 +232,7 @@ class Fused:
             return
         coupler = self._calibration.coupler[self.circuit.qubits[a], self.circuit.qubits[b]]
         turn, factor = self._column("zz", a, b), self._column("entangler", a, b)
-        self._close(gate.wires, clifford, Coupling(a, b, turn, 1.0, coupler.gate_ns, coupler.error, factor))
+        self._couple(clifford, Coupling(a, b, turn, 1.0, coupler.gate_ns, coupler.error, factor))
         for wire, partner in ((a, b), (b, a)):
             self._idle(Idling(wire, coupler.gate_ns, self._column("z", wire, partner), 1.0))
             self._crosstalk(wire, coupler.gate_ns)
@@ -209,7 +245,29 @@ class Fused:
             if column != ABSENT:
                 self._idle(Idling(wire, 0.0, column, _RADIANS * nanoseconds, 0.5))
 
+    def _couple(self, clifford: Floats, coupling: Coupling) -> None:
+        """A block whose noise may turn about ZZ. Twirled, the turn is one about Z, between two CXs."""
+        wires = coupling.first, coupling.second
+        if coupling.column == ABSENT or self._between_paulis.keys().isdisjoint(wires):
+            self._close(wires, clifford, coupling)
+            return
+        self._close(wires, gate_matrix("cx") @ clifford, Coupling(*wires))
+        was_twirled = coupling.second in self._between_paulis
+        self._twirl(coupling.second)
+        self._idle(Idling(coupling.second, 0.0, coupling.column, coupling.radians))
+        self._twirl(coupling.second, goes_on=was_twirled)
+        self._close(wires, gate_matrix("cx"), coupling._replace(column=ABSENT))
+
+    def _twirl(self, wire: int, *, goes_on: bool = True) -> None:
+        """A random Pauli: it ends the steps that are averaged as one and, if it `goes_on`, starts more."""
+        if steps := self._between_paulis.pop(wire, None):
+            self._runs[wire].stretches[-1].append(tuple(steps))
+        if goes_on:
+            self._between_paulis[wire] = []
+
     def _close(self, wires: tuple[int, ...], clifford: Floats, coupling: Coupling) -> None:
+        for wire in wires:
+            self._twirl(wire, goes_on=wire in self._between_paulis)
         self.blocks.append(Block(wires, tuple(self._runs[wire] for wire in wires), clifford, coupling))
         self._runs.update({wire: Run() for wire in wires})
 
@@ -221,7 +279,10 @@ class Fused:
         self._step(idling.wire, 2 * len(self.circuit.qubits) + index)
 
     def _step(self, wire: int, step: int) -> None:
-        self._runs[wire].stretches[-1].append(step)
+        if wire in self._between_paulis:
+            self._between_paulis[wire].append(step)
+        else:
+            self._runs[wire].stretches[-1].append(step)
 
     def _part(self, wire: int, reached: bool) -> Part:
         q = self._calibration.qubit[self.circuit.qubits[wire]] if self._calibration else _PERFECT
@@ -250,6 +311,12 @@ class Fused:
 def _last_fused(circuit: NativeCircuit, idle: bool, beside: tuple[int, ...], has_terms: bool) -> list[Fused]:
     """A place for the last one that was built with these."""
     return []
+
+
+def _packed(stretches: Sequence[Sequence[int]]) -> tuple[Ints, Ints]:
+    """All the steps, and where each stretch starts among them."""
+    steps = np.array([step for stretch in stretches for step in stretch], dtype=np.int64)
+    return steps, np.cumsum([0, *map(len, stretches)])
 
 
 def _cliffords(gate: Gate) -> list[Gate]:

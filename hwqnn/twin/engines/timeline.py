@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
-from hwqnn.compiler.native import NativeCircuit
+from hwqnn.compiler.native import NativeCircuit, is_virtual
+from hwqnn.compiler.suppressed import as_run
 from hwqnn.devices.belief import Term
 from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.noise import MOST_QUBITS_FOR_ALL_ZZ, SHORTEST_SHARED_WAIT
@@ -19,6 +20,7 @@ def timed(circuit: NativeCircuit, calibration: Calibration, has: Callable[[Term]
     A wait lasts from one of a qubit's pulses or entanglers to the next. Before the first, the qubit is |0⟩,
     which waiting does not change. `has` says which couplers have static ZZ, so that a shared wait matters.
     """
+    circuit = as_run(circuit, calibration)
     next_start = [0.0] * len(circuit.qubits)  # the measurement is at time 0
     next_pulse = next_start.copy()
     events: list[tuple[float, Gate]] = []
@@ -27,7 +29,7 @@ def timed(circuit: NativeCircuit, calibration: Calibration, has: Callable[[Term]
         start = end - circuit.gate_ns(gate, calibration)
         for wire in gate.wires:
             next_start[wire] = start
-            if gate.name not in ("rz", "barrier", "delay"):
+            if not is_virtual(gate) and gate.name != "delay":
                 if next_pulse[wire] > end:
                     events.append((end, Gate("delay", (wire,), next_pulse[wire] - end)))
                 next_pulse[wire] = start

@@ -79,17 +79,19 @@ def depolarizing_rate(error: Floats, trace: Floats, size: int) -> Floats:
 class Channels:
     """All of a circuit's noise, for many devices at once.
 
-    A one-qubit channel is four numbers (a, b, kept, shift): X + iY is multiplied by a + ib, and Z becomes
-    kept·Z + shift. They are listed as each wire's readout, each wire's pulse, and then the `idlings`.
+    A one-qubit channel is five numbers (a, b, kept, shift, c): X becomes a·X − b·Y, Y becomes b·X + c·Y, and
+    Z becomes kept·Z + shift. They are listed as each wire's readout, each wire's pulse, and then the
+    `idlings`.
     """
 
     def __init__(self, parts: list[Part], idlings: list[Idling], couplings: list[Coupling]) -> None:
         self._parts = [np.array(column) for column in zip(*parts, strict=True)]
         self._idlings = [np.array(column) for column in zip(*idlings, Idling(0), strict=True)]
         self._couplings = [np.array(column) for column in zip(*couplings, strict=True)]
+        self.count = 2 * len(parts) + len(self._idlings[0])
 
     def __call__(self, values: Floats) -> tuple[Floats, Floats]:
-        """The one-qubit channels (devices, channels, 4), and each coupling's (1 − p, ZZ angle)."""
+        """The one-qubit channels (devices, channels, 5), and each coupling's (1 − p, ZZ angle)."""
         t1_us, t2_us, pulse_error, pulse_ns, misread_0, misread_1, factors = self._parts
         scale = values[:, SCALE, None]
         own = np.exp(values[:, factors.T]).swapaxes(0, 1)
@@ -97,7 +99,7 @@ class Channels:
         wires = len(t1_us)
 
         wire, nanoseconds, column, radians, chance = self._idlings
-        channels = np.zeros((4, len(values), 2 * wires + len(wire)))
+        channels = np.zeros((5, len(values), 2 * wires + len(wire)))
         readouts = channels[..., :wires]
         pulses = channels[..., wires : 2 * wires]
         idlings = channels[..., 2 * wires :]
@@ -105,17 +107,18 @@ class Channels:
         angle = values[:, column] * radians
         idlings[0] = coherent * (1 - chance + chance * np.cos(angle))
         idlings[1] = coherent * chance * np.sin(angle)
-        idlings[2:] = kept, 1 - kept
+        idlings[2:4] = kept, 1 - kept
 
         zero, one = noise.misread(misread_0, scale, own[3]), noise.misread(misread_1, scale, own[4])
         readouts[0] = 1
-        readouts[2:] = 1 - zero - one, one - zero
+        readouts[2:4] = 1 - zero - one, one - zero
 
         kept, coherent = np.exp(rates * pulse_ns)
         error = noise.gate_error(pulse_error, scale * own[2], 0.5)
         spared = 1 - depolarizing_rate(error, 1 + kept + 2 * coherent, 2)
         pulses[0] = spared * coherent
-        pulses[2:] = spared * kept, 1 - kept
+        pulses[2:4] = spared * kept, 1 - kept
+        channels[4] = channels[0]
 
         first, second, column, radians, nanoseconds, coupler_error, factor = self._couplings
         kept, coherent = np.exp(rates[..., [first, second]] * nanoseconds)
@@ -123,6 +126,13 @@ class Channels:
         spared = 1 - depolarizing_rate(error, (1 + kept + 2 * coherent).prod(axis=1), 4)
         couplings = np.stack([spared, values[:, column] * radians], axis=-1)
         return np.ascontiguousarray(channels.transpose(1, 2, 0)), couplings
+
+
+def pauli_twirled(products: Floats) -> Floats:
+    """Channels from the stretches that `multiply` gave. A mean over Paulis leaves only the diagonal."""
+    rows = products.reshape(len(products), -1, 3, 4)
+    x, y, z = rows[..., 0, 1], rows[..., 1, 2], rows[..., 2, 3]
+    return np.stack([x, np.zeros_like(x), z, np.zeros_like(x), y], axis=-1)
 
 
 @kernel
@@ -135,7 +145,7 @@ def multiply(steps: Any, starts: Any, gates: Any, channels: Any, products: Any) 
                 for at in range(starts[stretch], starts[stretch + 1]):
                     if steps[at] >= 0:
                         c = channels[device, steps[at]]
-                        x, y, z = c[0] * x - c[1] * y, c[1] * x + c[0] * y, c[2] * z + c[3] * i
+                        x, y, z = c[0] * x - c[1] * y, c[1] * x + c[4] * y, c[2] * z + c[3] * i
                     else:
                         g = gates[-1 - steps[at]]
                         x, y, z = (
