@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import Tags, _safe_indexing, check_array, check_random_state
@@ -31,6 +31,7 @@ from hwqnn.errors import InputError
 from hwqnn.estimators.folds import approve_folds
 from hwqnn.estimators.parameters import changed_parameters, check_given_once
 from hwqnn.estimators.samples import split_samples, weighted_rows
+from hwqnn.estimators.spending import SpendingEstimator
 from hwqnn.job.job import DeviceSource, Job, job_on
 from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import Experiment
@@ -71,12 +72,13 @@ _BESIDE_OWN_MODEL = ("model.head", "model.observables", "model.weights")
 _FOR_FILES = ("source", "label", "task", "classes", "decimal", "header", "folder")
 
 
-class QNNEstimator(BaseEstimator):
+class QNNEstimator(SpendingEstimator):
     """What `QNNClassifier` and `QNNRegressor` share. A parameter not listed here is a field of a job file.
 
     Unlike a job file, the defaults are the linear encoding under a trained head, and `start="twin"`. Without
     a head, probabilities are the normalized outputs, which noise draws towards 1/2 unless
-    `mitigation="rescale"`. `predict` refuses rows far outside the training rows.
+    `mitigation="rescale"`. `predict` refuses rows far outside the training rows. With a circuit that has no
+    weights, or `settings={"training.trains": "head"}`, the head alone is fitted, and the twin trains nothing.
 
     On a cloud device, each different fit gets a subfolder of `folder`, and fits take turns. One that would
     pass the budget fails before it submits anything, and an unfinished one holds its whole price. Predicting
@@ -112,7 +114,7 @@ class QNNEstimator(BaseEstimator):
         run_folder_: Where the fit is kept.
     """
 
-    _is_clone = False  # an attribute, so that it travels with a pickle
+    _in_place_of_clones = "Or call qnn.cross_val_score(X, y), which prices every fold first."
 
     def __init__(
         self,
@@ -250,23 +252,6 @@ class QNNEstimator(BaseEstimator):
             scores.append(scorer(member, _safe_indexing(X, test), _safe_indexing(y, test)))
         return np.array(scores)
 
-    @property
-    def _folder(self) -> Path | None:
-        return None if self.folder is None else Path(self.folder).resolve()
-
-    def _check_may_spend(self, job: Job) -> None:
-        if not isinstance(self.clones_may_spend, bool | np.bool_):
-            raise InputError(f"clones_may_spend is {self.clones_may_spend!r:.80}; expected True or False.")
-        if self._is_clone and is_cloud(job.device) and not self.clones_may_spend:
-            raise InputError(
-                f"This {type(self).__name__} is a clone, as in a search, an ensemble or a calibration, and "
-                f"{job.device} costs money. A clone cannot know what the other fits will cost, so this one "
-                "submitted nothing. Search on the twin, with an offline device such as the file that "
-                f"`hwqnn calibration fetch {job.device}` writes, and fit a new estimator with the winner's "
-                "parameters. Or call qnn.cross_val_score(X, y), which prices every fold first. Or set "
-                "clones_may_spend=True, to pay fit by fit until the budget runs out."
-            )
-
     def _fit(self, experiment: Experiment) -> Self:
         self._predict_shots(experiment.job)  # a bad value must be found before the bill
         with progress("Fitting"):
@@ -297,11 +282,6 @@ class QNNEstimator(BaseEstimator):
         shots = self._predict_shots(self.model_.job)
         return self.model_.price(rows, shots=DEFAULT_SHOTS if shots == "exact" else shots)
 
-    def __sklearn_clone__(self) -> Self:
-        copy: Self = super().__sklearn_clone__()
-        copy._is_clone = True
-        return copy
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
@@ -315,10 +295,7 @@ class QNNEstimator(BaseEstimator):
 
     def _outputs(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
-        # The budget may have been raised or lowered since the fit.
-        if self.budget is not None:
-            station = self.model_.station
-            station.wallet = replace(station.wallet, budget=station.job.with_({"budget": self.budget}).budget)
+        self._follow_budget(self.model_.station)
         rows = self.model_.checked(self._table(X, reset=False))
         for note in rows.notes:
             log.warning("%s", note)
@@ -350,6 +327,11 @@ class QNNEstimator(BaseEstimator):
         if not isinstance(self.random_state, Integral):
             fields["seed"] = check_random_state(self.random_state).randint(2**31)
         changed = changed_parameters(QNNEstimator, parameters)
+        only_head = settings.get("training.trains") == "head" or (
+            self.model is not None and not self.model.weight_parameters
+        )
+        if only_head and "start" not in changed:  # the twin would train the circuit first
+            fields["training.start"] = "random"
         if self.model is not None or "model.circuit" in settings:
             _refuse(set(_BUILT_IN) & set(changed), "beside a model of your own")
             for name in _BUILT_IN:

@@ -121,7 +121,7 @@ class QNNLayer(torch.nn.Module):
         """PyTorch's generator is always drawn from, so that the layers after this one start alike."""
         drawn = self._drawn(None)
         if job.model.weights is not None:
-            start = drawn.new_tensor(start_weights(job.model, self.model))
+            start = drawn.new_tensor(start_weights(job, self.model))
         elif self.model.start is not None:
             start = drawn.new_tensor(self.model.start)
         elif "seed" in job.model_fields_set:

@@ -27,6 +27,7 @@ from hwqnn.job.identity import cloud_name, device_identity, samples_identity, se
 from hwqnn.job.job import Job
 from hwqnn.model.lattice import Graph
 from hwqnn.model.model import Model
+from hwqnn.model.spec import ModelSpec
 from hwqnn.model.storage import from_document
 from hwqnn.placement.graph import lattice_graph
 from hwqnn.placement.packing import pack
@@ -132,7 +133,9 @@ class Experiment:
 
     @cached_property
     def model(self) -> Model:
-        return self._shared("model", (self.data, self.own_model), (self.job.model, self.graph), self._built)
+        spec = self.job.model_spec(self.own_model)
+        build = partial(self._built, spec)
+        return self._shared("model", (self.data, self.own_model), (spec, self.graph), build)
 
     @cached_property
     def graph(self) -> Graph | None:
@@ -270,7 +273,7 @@ class Experiment:
             "device": device or cloud_name(job.device),
         }
         if job.model.weights is not None:
-            identity["weights"] = array_digest(start_weights(job.model, self.model))
+            identity["weights"] = array_digest(start_weights(job, self.model))
         elif self.own_model and self.own_model.start:  # under a new head
             identity["start"] = array_digest(np.array(self.own_model.start))
         if self.inherited and not self._is_scaled_as_if_fitted():
@@ -295,12 +298,12 @@ class Experiment:
         inputs = self.own_model.features if self.own_model else self.job.model.input_count()
         return self.samples.dataset(parts, like, inputs)
 
-    def _built(self) -> Model:
+    def _built(self, spec: ModelSpec) -> Model:
         data = self.data
         classes = len(data.labels.classes)
         if self.own_model is None:
-            return self.job.model.build(data.features, data.readouts, classes=classes, graph=self.graph)
-        own = self.job.model.with_head(self.own_model, data.readouts, classes=classes)
+            return spec.build(data.features, data.readouts, classes=classes, graph=self.graph)
+        own = spec.with_head(self.own_model, data.readouts, classes=classes)
         if own.features != data.features:
             raise InputError(f"model takes {own.features} features, but the data has {data.features}.")
         if not data.labels.suit(own):

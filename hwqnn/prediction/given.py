@@ -1,6 +1,7 @@
 """What `model.weights` gives: bare numbers, or a trained model with its preprocessing and labels."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ from hwqnn.data.labels import Labels
 from hwqnn.data.preprocessing import Preprocessing
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.keys import model_document
+from hwqnn.job.job import Job
 from hwqnn.migrations import upgraded
 from hwqnn.model.circuit_file import qiskit_order
+from hwqnn.model.head import NoHead
 from hwqnn.model.model import Model
 from hwqnn.model.spec import ModelSpec
 from hwqnn.model.storage import from_document
@@ -50,8 +53,15 @@ def trained_model(spec: ModelSpec) -> Trained | None:
     return Trained.checked(upgraded("model", dict(found), path), path)
 
 
-def start_weights(spec: ModelSpec, model: Model) -> Floats:
-    """The vector that `spec.weights` means for `model`."""
+def start_weights(job: Job, model: Model) -> Floats:
+    """The vector that `model.weights` means. Where the head alone is trained, it may leave the head out."""
+    if job.training.trains == "head":
+        with suppress(InputError):
+            return np.append(_weights(job.model, replace(model, head=NoHead())), np.zeros(model.head.weights))
+    return _weights(job.model, model)
+
+
+def _weights(spec: ModelSpec, model: Model) -> Floats:
     trained = trained_model(spec)
     if trained is None:
         found = read_weights(spec.weights)

@@ -58,7 +58,7 @@ _REFIT_RATE = 0.04
 
 def start_settings(job: Job, model: Model) -> object:
     """All of a job that decides its start, beside its placement and its rows."""
-    training = job.training.model_dump(include={"start", "starts", "initial_range", *_OBJECTIVE})
+    training = job.training.model_dump(include={"trains", "start", "starts", "initial_range", *_OBJECTIVE})
     optimizer = optimizer_of(job.training, model) if job.training.start == "random" else None
     return job.seed, job.model, job.execution.mitigation, training, optimizer
 
@@ -76,7 +76,7 @@ def find_start(job: Job, placement: Placement, data: Dataset) -> Start:
 def _found(job: Job, placement: Placement, data: Dataset) -> Start:
     training, model = job.training, placement.best.model
     if job.model.weights is not None:
-        return Start(start_weights(job.model, model))
+        return Start(start_weights(job, model))
     low, high = _initial_range(training, placement)
     count = training.starts if training.start == "twin" else 1
     weights = model.random_weights(generator(job.seed, "weights"), count, (high - low) / 2)

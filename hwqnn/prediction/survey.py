@@ -38,6 +38,7 @@ from hwqnn.devices.device import Device
 from hwqnn.errors import InputError
 from hwqnn.job.file import parse_overrides
 from hwqnn.job.job import Job
+from hwqnn.model.model import Model
 from hwqnn.placement.layout import compile_model
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.survey import Dated, DeviceSurvey, Layout, Offer, Survey
@@ -101,13 +102,16 @@ def survey(devices: Sequence[Device], job: Job, job_name: str, *, price: bool = 
     if len(histories) > 1:
         job = _for_any_device(job)
     surveyor = _Surveyor(Experiment(job))
-    surveys = [
-        surveyor.of_device(name, history, price or len(histories) > 1) for name, history in histories.items()
-    ]
-    surveys.sort(key=lambda found: (found.offer is None, found.latest.best.rate if found.latest.best else 1))
+    priced = price or len(histories) > 1
+    surveys = {name: surveyor.of_device(name, history, priced) for name, history in histories.items()}
+    ranked = sorted(surveys.items(), key=lambda named: _rank(named[1]))
     layers = None if job.model.circuit else job.model.layers
-    model = surveyor.experiment.model
-    return Survey(job_name, model.qubits, layers, model.weights, tuple(surveys))
+    model = surveyor.model_on(histories[ranked[0][0]][-1])
+    return Survey(job_name, model.qubits, layers, model.weights, tuple(found for _, found in ranked))
+
+
+def _rank(found: DeviceSurvey) -> tuple[bool, float]:
+    return found.offer is None, found.latest.best.rate if found.latest.best else 1
 
 
 def _for_any_device(job: Job) -> Job:
@@ -120,13 +124,17 @@ def _for_any_device(job: Job) -> Job:
 class _Surveyor:
     experiment: Experiment
 
+    def model_on(self, device: Device) -> Model:
+        """Only a lattice differs from one device to the next."""
+        return self.experiment.with_(device=device).model
+
     def of_device(self, name: str, devices: list[Device], price: bool) -> DeviceSurvey:
         execution = self.experiment.job.execution
         history = []
         earliest = None
         for device in devices:
             try:
-                compiled = compile_model(self.experiment.model, device, execution.qubits, execution.exclude)
+                compiled = compile_model(self.model_on(device), device, execution.qubits, execution.exclude)
             except InputError as error:
                 history.append(Dated(device.name, device.calibration, None, str(error), noise=device.noise))
                 continue
@@ -162,20 +170,18 @@ class _Surveyor:
 
     def rate_by_layers(self, device: Device, best: Layout) -> dict[int, float]:
         """On the best layout's qubits."""
-        spec = self.experiment.job.model
+        spec, own = self.experiment.job.model, self.model_on(device)
         if spec.circuit:
             return {}
         rates = {spec.layers: best.rate}
         others = device.calibration.qubit.keys() - set(best.qubits)
         # Pinning skips the search. It needs the model's qubits in order, which swaps would have changed.
-        in_order = len(best.qubits) == self.experiment.model.qubits and Wiring.of(self.experiment.model).fits(
-            device.calibration, best.qubits
-        )
+        in_order = len(best.qubits) == own.qubits and Wiring.of(own).fits(device.calibration, best.qubits)
         pinned = self.experiment.job.execution.qubits or (best.qubits if in_order else None)
         for layers in {*_LAYERS, 2 * spec.layers} - {spec.layers}:
             with suppress(InputError):  # with too few layers, a feature may not reach the read-out
                 model = spec.model_copy(update={"layers": layers}).build(
-                    self.experiment.data.features, self.experiment.data.readouts
+                    self.experiment.data.features, self.experiment.data.readouts, graph=own.graph
                 )
                 rates[layers] = self.rate(
                     compile_model(model, device, pinned, () if pinned else others), _CURVE_SAMPLES

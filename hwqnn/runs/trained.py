@@ -255,12 +255,12 @@ class TrainedModel(Summarized):
     def outputs(self, rows: Rows, *, shots: Shots = DEFAULT_SHOTS) -> Estimate:
         """The circuit's outputs and their shot variances, each of shape (rows, read-outs)."""
         angles = self.model.angles(self.weights, self.checked(rows).features)
-        output = self.station.read(angles, _count(shots)).output
+        output = self.station.read(angles, shot_count(shots)).output
         return Estimate(output.mean[0], output.variance[0])
 
     def price(self, rows: int, *, shots: Shots = DEFAULT_SHOTS) -> Cost:
         """What predictions for so many rows cost or, on an offline device, would cost."""
-        count = _count(shots)
+        count = shot_count(shots)
         return self.station.price(rows, count) if count else Cost()
 
     def checked(self, rows: Rows, *, decimal: str | None = None) -> NewRows:
@@ -364,7 +364,8 @@ def _profile(job: Job, at_hand: Device | None) -> Profile:
     return load_device(at_hand or job.device).profile
 
 
-def _count(shots: Shots) -> int | None:
+def shot_count(shots: Shots) -> int | None:
+    """None for exact outputs."""
     if shots == "exact":
         return None
     if not isinstance(shots, Integral) or not 1 <= shots <= 10**7:
