@@ -33,7 +33,7 @@ _HOMES = {
     "Twin": "twin.twin",
     "noisy_probabilities": "twin.probabilities",
     "noisy_marginals": "twin.marginals",
-    "learn_noise": "twin.learn",
+    "learn_noise": "runs.past_counts",
     "learn_from": "runs.sources",
     "read_counts": "devices.readers.counts",
     "QNNClassifier": "estimators.sklearn",

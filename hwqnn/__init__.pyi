@@ -27,7 +27,7 @@ from hwqnn.runs.running import resume as resume
 from hwqnn.runs.running import run as run
 from hwqnn.runs.sources import learn_from as learn_from
 from hwqnn.runs.trained import TrainedModel as TrainedModel
-from hwqnn.twin.learn import learn_noise as learn_noise
+from hwqnn.runs.past_counts import learn_noise as learn_noise
 from hwqnn.twin.marginals import noisy_marginals as noisy_marginals
 from hwqnn.twin.probabilities import noisy_probabilities as noisy_probabilities
 from hwqnn.twin.rate import estimate_rate as estimate_rate

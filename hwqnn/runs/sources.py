@@ -1,43 +1,24 @@
 """Learning a device's noise from counts that exist: runs, IBM's job downloads and Braket's results.
 
-- **A run, finished or not.** Its folder. A simulated run is refused for a cloud device.
-- **IBM Sampler and Executor jobs, as the platform downloads them.** A job's `-info.json`, with its
-  `-result.json` beside it, or a folder or zip of jobs.
-- **Braket tasks and program sets, as they lie in S3.** A task's `results.json`, or a folder or zip of tasks.
-
-A job counts once, however often it is given: a learned file remembers its jobs. Counts of another device are
-refused. A circuit is left out, with a note, if the files do not say what ran or the twin cannot simulate it:
-
-- a Braket program that is not verbatim;
-- an IBM job with twirling or dynamical decoupling, an Estimator job, and circuits sent as OpenQASM or in QPY
-  before version 13;
-- a measurement or reset before the end, control flow, or a stretched delay;
-- a delay in `dt`, on a device of which qiskit-ibm-runtime has no snapshot.
-
-Files are read as data: nothing is unpickled, and IBM's decoder, which imports the classes that a file names,
-is not used. Circuits are read by Qiskit's QPY loader. One source may unpack to 500 MB and hold 10 million
-gates; one folder or zip is dated by its latest job.
-
-`calibration learn`, `calibration show` and the report list each figure that the counts have narrowed, beside
-its calibrated value and with a 90% range. Those furthest from a typical device come first, and `show --parts`
-lists them all. The ranges assume that the twin has every term: an error that it lacks may show up as an
-extreme figure on the part that it affects.
+See docs/reference/devices.md.
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from qiskit import QuantumCircuit
+
 from hwqnn.backends.registry import load_device
-from hwqnn.compiler.native import dead_parts
+from hwqnn.compiler.native import NativeCircuit, dead_parts
 from hwqnn.devices.device import Device
-from hwqnn.devices.profile import device_profiles
 from hwqnn.devices.readers.counts import read_counts
-from hwqnn.devices.readers.download import COUNTED
+from hwqnn.devices.readers.download import COUNTED, Unusable, check_chip
+from hwqnn.devices.revival import FEWEST_CIRCUITS, Use, revived
 from hwqnn.devices.snapshot import device_document
 from hwqnn.display import plural
 from hwqnn.errors import InputError
@@ -45,9 +26,9 @@ from hwqnn.records.folder import RunFolder
 from hwqnn.report.progress import progress
 from hwqnn.runs.folder import load_experiment
 from hwqnn.runs.learning import journalled_counts, last_sent, measurement_marks
+from hwqnn.runs.past_counts import fit_counts
 from hwqnn.storage import JOB, check_writable, is_file, write_file
 from hwqnn.twin.fit import fit_noise
-from hwqnn.twin.learn import learn_noise
 
 Place = str | PathLike[str]
 log = logging.getLogger("hwqnn")
@@ -82,16 +63,27 @@ def learn_from(device: Device | str, sources: Place | Sequence[Place], *, out: P
         raise InputError(f"{learned.name} has no chip, so there is no noise to learn. Give a calibration.")
     if out is not None:
         check_writable(Path(out), paths)
-    with progress("Learning the noise") as advance:
-        found = [(_run if is_file(path / JOB) else _download)(path, learned) for path in paths.values()]
+    unusable: list[Unusable] = []
+    found = []
+    with progress("Learning from past jobs") as advance:
+        for path in paths.values():
+            try:
+                found.append((_run if is_file(path / JOB) else _download)(path, learned))
+            except Unusable as error:
+                unusable.append(error)
         found.sort(key=lambda source: source.date or datetime.now(UTC))
-        found = _new_to_unmarked(learned, found)
-        for done, source in enumerate(found, 1):
+        for done, source in enumerate(_new_to_unmarked(learned, found)):
+            advance(done + 1, len(found) if len(found) > 1 else None)
             try:
                 learned = source.update(learned)
+            except Unusable as error:
+                unusable.append(Unusable(f"{source.path}: {error}"))
             except InputError as error:
                 raise InputError(f"{source.path}: {error}") from None
-            advance(done, len(found))
+        if len(unusable) == len(paths):
+            raise InputError(" ".join(map(str, unusable)))
+        for cause in unusable:
+            log.warning("Left out a source. %s", cause)
     if out is not None:
         write_file(Path(out), device_document(learned))
     return learned
@@ -118,7 +110,10 @@ def _new_to_unmarked(device: Device, sources: list[_Source]) -> list[_Source]:
 def _run(path: Path, device: Device) -> _Source:
     folder = RunFolder.existing(path)
     experiment = load_experiment(folder)
-    _check_chip(path, experiment.device.calibration.name, device)
+    try:
+        check_chip(experiment.device.calibration.name, device.calibration.name)
+    except Unusable as cause:
+        raise Unusable(f"{path}: {cause}.") from None
     if not experiment.device.has_chip:
         raise InputError(f"{path} ran on {experiment.device.name}, which has no chip.")
     if not experiment.device.is_qpu:
@@ -130,12 +125,12 @@ def _run(path: Path, device: Device) -> _Source:
         measured = {key: journalled_counts(journal, [key]) for key in marks}
         date = last_sent(journal)
     if not measured:
-        raise InputError(f"{path} has measured nothing yet.")
+        raise Unusable(f"{path} has measured nothing yet.")
     circuits = {each.circuit for copies in measured.values() for each in copies}
-    if dead := dead_parts(list(circuits), device.calibration):
-        raise InputError(
-            f"{path} used {dead[0]}, which is dead in {device.name}. Give the run's calibration."
-        )
+    # Each ran at many angles, so each is evidence enough that its parts work.
+    uses = [_native_uses(circuit) for circuit in circuits] * FEWEST_CIRCUITS
+    if dead := dead_parts(list(circuits), revived(device.calibration, uses)):
+        raise Unusable(f"{path} used {dead[0]}, which is dead in {device.name}. Give the run's calibration.")
 
     def update(before: Device) -> Device:
         known = set(before.noise.counted)
@@ -146,17 +141,17 @@ def _run(path: Path, device: Device) -> _Source:
             return before
         new = [each for key in keys for each in measured[key]]
         simulated = not experiment.device.is_qpu
-        fit = fit_noise(before, new, model=experiment.model, date=date, simulated=simulated)
+        fit = fit_noise(
+            _with_working(before, uses), new, model=experiment.model, date=date, simulated=simulated
+        )
         return fit.counting([mark for key in keys for mark in marks[key]]).device
 
     return _Source(path, date, update)
 
 
 def _download(path: Path, device: Device) -> _Source:
-    found = read_counts(path)
-    _check_chip(path, found.device, device)
-    for cause, count in found.skipped.items():
-        log.warning("Left out %s of %s: %s.", plural(count, "circuit"), path, cause)
+    found = read_counts(path, device.calibration.name)
+    _note(path, found.skipped)
 
     def update(before: Device) -> Device:
         known = set(before.noise.counted)
@@ -166,17 +161,32 @@ def _download(path: Path, device: Device) -> _Source:
         if not new:
             return before
         circuits = [found.circuits[index] for index in new]
-        after = learn_noise(before, circuits, [found.counts[index] for index in new], date=found.date)
+        counts = [found.counts[index] for index in new]
+        working = _with_working(before, [_uses(circuit) for circuit in circuits])
+        date = found.date or datetime.now(UTC)
+        after, left_out = fit_counts(working, circuits, counts, date, leaving_out=InputError)
+        _note(path, left_out)
         return replace(after, noise=after.noise.counting(found.jobs))
 
     return _Source(path, found.date, update)
 
 
-def _check_chip(path: Path, measured_on: str, device: Device) -> None:
-    """A calibration that is named after its file may be of any chip, and is taken on trust."""
-    names = {profile.arn: name for name, profile in device_profiles().items()}
-    theirs = names.get(measured_on, measured_on)
-    ours = device.calibration.name
-    both_known = all(name in names.values() or name.startswith(("ibm", "fake_")) for name in (theirs, ours))
-    if both_known and theirs.rpartition("_")[2] != ours.rpartition("_")[2]:
-        raise InputError(f"{path} was measured on {theirs:.80}, and says nothing of {ours}.")
+def _note(path: Path, left_out: Mapping[str, int]) -> None:
+    for cause, count in left_out.items():
+        log.warning("Left out %s of %s: %s.", plural(count, "circuit"), path, cause)
+
+
+def _with_working(device: Device, circuits: Sequence[set[Use]]) -> Device:
+    calibration = revived(device.calibration, circuits)
+    for repair in calibration.repairs[len(device.calibration.repairs) :]:
+        log.warning("%s", repair)
+    return replace(device, calibration=calibration)
+
+
+def _uses(circuit: QuantumCircuit) -> set[Use]:
+    steps = {(step.name, step.qubits) for step in circuit.data if step.name not in ("barrier", "delay")}
+    return {(name, tuple(circuit.find_bit(qubit).index for qubit in qubits)) for name, qubits in steps}
+
+
+def _native_uses(circuit: NativeCircuit) -> set[Use]:
+    return {(gate.name, tuple(circuit.qubits[wire] for wire in gate.wires)) for gate in circuit.gates}

@@ -3,10 +3,11 @@
 See docs/reference/noise.md.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import exp, sqrt
+from time import monotonic
 
 import numpy as np
 
@@ -15,14 +16,19 @@ from hwqnn.devices.belief import FACTORS, Belief, Prior, Term
 from hwqnn.devices.calibration import part_name
 from hwqnn.devices.device import Device
 from hwqnn.devices.noise import Noise
+from hwqnn.display import duration
 from hwqnn.model.model import Model
+from hwqnn.twin.outcomes import Outcomes, joint_responses
 from hwqnn.twin.posterior import FIRST_WIDTH, SHARED, Group, grouped, prior_width
 from hwqnn.twin.responses import Measured, responses
 
 __all__ = ["Fit", "Measured", "fit_noise"]
 
+Advance = Callable[[int, int, str], None]
+
 _LEAST_ITERATIONS = 4  # the priors' widths follow the fit, so its first steps can look settled too soon
 _AT_FULL_PACE = 10  # a fit that has not settled by then may be swinging, so its steps are halved
+_USUAL_ITERATIONS = 12  # of a fit to real counts, for the time to expect
 _ITERATIONS = 30  # bounds the time of one that never settles
 # Prior spreads.
 _ANY_SCALE = 2.0  # of the scale's logarithm: a factor of 7 either way, so the counts decide
@@ -67,6 +73,7 @@ class Fit:
         offset_errors: How far each of those estimates may be off, as a standard deviation.
         angle_error: The offsets' standard deviation for one rotation, in radians.
         outlier: A sentence on the qubit or coupler that differed most from the calibration.
+        left_out: How many circuits with `Outcomes` were not fitted, for each cause.
     """
 
     device: Device
@@ -78,6 +85,7 @@ class Fit:
     offset_errors: dict[tuple[int, ...], Floats] = field(default_factory=dict)
     angle_error: float | None = None
     outlier: str | None = None
+    left_out: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def scale(self) -> float:
@@ -91,7 +99,7 @@ class Fit:
 
 def fit_noise(
     device: Device,
-    measurements: Iterable[Measured],
+    measurements: Iterable[Measured | Outcomes],
     *,
     model: Model | None = None,
     angles: bool = True,
@@ -99,6 +107,7 @@ def fit_noise(
     scale_only: bool = False,
     date: datetime | None = None,
     simulated: bool = False,
+    advance: Advance = lambda done, total, note: None,
 ) -> Fit:
     """Update a device's belief with measured frequencies, by Gauss–Newton and Laplace's approximation.
 
@@ -115,6 +124,7 @@ def fit_noise(
         scale_only: Take the device to be its calibration times one scale, of any size.
         date: When the counts were measured. An earlier fit in the belief counts for less by then.
         simulated: Whether the counts are, which the belief then remembers.
+        advance: Is told how far the fit has come, and how long the rest may take.
     """
     scale_only = scale_only or not device.has_chip
     noise = (
@@ -122,21 +132,32 @@ def fit_noise(
     )
     belief, prior = noise.belief or Belief(), Prior(device.calibration)
     free = noise if scale_only else replace(noise, terms=dict.fromkeys(prior.terms, 0.0) | dict(noise.terms))
-    found = responses(replace(device, noise=free), measurements, model)
+    given = list(measurements)
+    found, left_out = joint_responses(
+        replace(device, noise=free),
+        [each for each in given if isinstance(each, Outcomes)],
+        lambda done, total: advance(done, total, "preparing the circuits"),
+    )
+    found += responses(replace(device, noise=free), [m for m in given if isinstance(m, Measured)], model)
     if not found:
-        return Fit(device if scale_only else replace(device, noise=noise), noise.scale * belief.scale_spread)
+        unchanged = device if scale_only else replace(device, noise=noise)
+        return Fit(unchanged, noise.scale * belief.scale_spread, left_out=left_out)
     slots = max(response.slots for response in found)
     # A slot that joins several rotations gathers the error of each.
     units = np.sqrt(model.lowered.merged) if model else np.ones(slots)
     units = units if angles and 0 < slots <= _MOST_ANGLES else np.empty(0)
     groups = [Group(own, learned, noise, prior, units) for own, learned in grouped(found, belief.learned)]
-    shots = np.concatenate([np.asarray(response.measured.shots) for response in found])
+    shots = np.concatenate([np.ravel(response.measured.shots) for response in found])
     middle = np.average(
-        np.concatenate([np.asarray(response.measured.progress) for response in found]), weights=shots
+        np.concatenate([np.ravel(response.measured.progress) for response in found]), weights=shots
     )
-    covariance, angle_spread, unexplained = _converge(groups, noise.scale, belief, float(middle), drift)
+    covariance, angle_spread, unexplained = _converge(
+        groups, noise.scale, belief, float(middle), drift, advance
+    )
     if angle_spread > _CURVED and _free_stuck(groups, noise.scale, float(middle), angle_spread):
-        covariance, angle_spread, unexplained = _converge(groups, noise.scale, belief, float(middle), drift)
+        covariance, angle_spread, unexplained = _converge(
+            groups, noise.scale, belief, float(middle), drift, advance
+        )
 
     rise, slope = groups[0].point[:SHARED].tolist()
     scale, (spread, slope_error) = noise.scale * exp(rise), np.sqrt(covariance.diagonal()).tolist()
@@ -145,7 +166,7 @@ def fit_noise(
         for group in groups
         for term, value in zip(group.terms, group.values.tolist(), strict=True)
     }
-    count = sum(len(group.residuals) for group in groups)
+    count = sum(response.outputs or response.measured.ones.size for response in found)
     outputs = belief.outputs + count
     lasting = sqrt((belief.outputs * belief.unexplained**2 + count * unexplained**2) / outputs)
     learned = tuple(group.learned() for group in groups if group.terms)
@@ -166,6 +187,7 @@ def fit_noise(
         offset_errors={copy: group.offset_errors(copy) for group in groups for copy in group.angles},
         angle_error=angle_spread or None,
         outlier=_outlier(terms, scale, prior),
+        left_out=left_out,
     )
 
 
@@ -179,13 +201,17 @@ def _before(device: Device, date: datetime | None) -> Noise:
 
 
 def _converge(
-    groups: list[Group], scale: float, belief: Belief, middle: float, drift: bool
+    groups: list[Group], scale: float, belief: Belief, middle: float, drift: bool, advance: Advance
 ) -> tuple[Floats, float, float]:
     """Move the groups to the best point. Returns the covariance of g, the angles' spread and u."""
     spreads = _ANGLE_SPREADS if any(group.angles for group in groups) else _ANGLE_SPREADS[:1]
     unexplained, best = 0.0, 0
     width = 1.0 if belief.outputs else FIRST_WIDTH  # of the scale's prior, in units of its usual spread
+    started = monotonic()
     for iteration in range(_ITERATIONS):
+        expected = min(max(_USUAL_ITERATIONS, iteration + 2), _ITERATIONS)
+        seconds = (monotonic() - started) / max(iteration, 1) * (expected - iteration)
+        advance(iteration, expected, f"fitting, about {duration(seconds)} more" if iteration else "fitting")
         precision = np.diag([(width * belief.scale_spread) ** -2, (_ANY_DRIFT if drift else _NO_DRIFT) ** -2])
         for group in groups:
             group.linearize(scale * exp(groups[0].point[0]), middle)

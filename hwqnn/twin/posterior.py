@@ -112,7 +112,7 @@ class Group:
         """
         if self._covariance.any():
             self._widen_prior()
-        self._tables, variances = [], [np.empty(0)]
+        self._tables, self._by_scale, variances = [], [], [np.empty(0)]
         values = self.values
         for response, columns in zip(self.responses, self._columns, strict=True):
             circuit, sent, ones, shots, progress, _ = response.measured
@@ -131,9 +131,16 @@ class Group:
             if turns:
                 slopes.append(by_angle * self._angle_units)
             table = np.concatenate([*slopes, (ones / shots - expected)[..., None]], axis=-1)
-            self._tables.append(table.reshape(len(angles), ones.size, -1))
+            table = table.reshape(len(angles), ones.size, -1)
+            self._by_scale.append(by_scale.mean(axis=0)[..., 0])
             mean = expected.mean(axis=0)
-            variances.append((np.maximum(mean * (1 - mean), _LEAST_VARIANCE) / shots).ravel())
+            own_variances = (np.maximum(mean * (1 - mean), _LEAST_VARIANCE) / shots).ravel()
+            if response.correlation is not None:  # turn to the axes along which shot noise is independent
+                spreads = np.sqrt(own_variances)
+                own_variances, axes = np.linalg.eigh(response.correlation * np.outer(spreads, spreads))
+                table = axes.T @ table
+            self._tables.append(table)
+            variances.append(own_variances)
         self._designs = [table[..., :-1].mean(axis=0) for table in self._tables]
         self.residuals = np.concatenate(
             [np.empty(0), *(table[..., -1].mean(axis=0) for table in self._tables)]
@@ -217,11 +224,11 @@ class Group:
         moves = _opposite_pairs(self._term_covariance, 1, str(self.terms[:1]))[:, 0]
         values = self.values + np.vstack([moves * self._spreads * ~self._is_factor, 0 * self.values])
         sums = np.zeros(2)
-        for response, columns, design in zip(self.responses, self._columns, self._designs, strict=True):
+        for response, columns, by_scale in zip(self.responses, self._columns, self._by_scale, strict=True):
             if isinstance(response, Exact):
                 angles, qubits = response.measured.angles, response.measured.circuit.qubits
                 every = slice(None, None, 1 + len(angles) // (1 + _SAMPLED_ROWS))
-                slopes = design[:, 0].reshape(len(angles), -1)[every]
+                slopes = by_scale[every]
                 if response.slots and qubits in self.angles:
                     angles = angles + self.offsets(qubits)
                 own = columns[SHARED : SHARED + len(response.terms)] - SHARED

@@ -9,6 +9,7 @@ from qiskit.circuit import CircuitInstruction
 from hwqnn.arrays import Floats
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.compiler.wiring import Wiring
+from hwqnn.devices.calibration import part_name
 from hwqnn.devices.device import Device
 from hwqnn.errors import InputError
 from hwqnn.model.gates import Gate
@@ -17,6 +18,10 @@ from hwqnn.twin.engines.fusion import Fused
 
 _NANOSECONDS = {"s": 1e9, "ms": 1e6, "us": 1e3, "ns": 1.0, "ps": 1e-3}
 _MAX_BITS = 20
+
+
+class DeadPart(InputError):
+    """A circuit runs on a qubit or a coupler that the calibration calls dead."""
 
 
 def noisy_probabilities(
@@ -72,7 +77,8 @@ def read_native(circuit: QuantumCircuit, device: Device) -> tuple[NativeCircuit,
     active |= set(measured.values())
     for qubit in sorted(active):
         if qubit not in device.calibration.qubit or not device.calibration.qubit[qubit].usable:
-            raise InputError(f"The circuit uses qubit {qubit}, which is dead or absent on {device.name}.")
+            error = DeadPart if qubit in device.calibration.qubit else InputError
+            raise error(f"The circuit uses qubit {qubit}, which is dead or absent on {device.name}.")
     gates = [gate._replace(wires=on) for gate in gates if (on := tuple(w for w in gate.wires if w in active))]
     return Wiring.compact(gates, list(measured.values()), 0).circuit, list(measured), bits
 
@@ -117,6 +123,13 @@ def _native(instruction: CircuitInstruction, qubits: tuple[int, ...], device: De
     elif coupler and (name == coupler.gate or (name, coupler.gate) == ("rzz", "cz")):
         # A partial turn, such as a Heron's fractional rzz, is given the error of the full one.
         yield Gate(name, qubits, float(angles[0]) if angles else None)
+    elif any(
+        not c.usable and c.gate == name and {*c.qubits} == {*qubits} for c in device.calibration.couplers
+    ):
+        raise DeadPart(
+            f"{part_name(*sorted(qubits))} is dead in the calibration of {device.name}. Use a calibration in "
+            "which it works, or other qubits."
+        )
     else:
         raise InputError(
             f"{device.name} has no working, calibrated {name!r} on qubits {list(qubits)}. "

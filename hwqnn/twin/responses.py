@@ -16,20 +16,19 @@ from hwqnn.devices.device import Device
 from hwqnn.devices.noise import CALIBRATED
 from hwqnn.errors import InputError
 from hwqnn.model.model import Model
+from hwqnn.model.readout import Subsets
 from hwqnn.twin.engines import vector
 from hwqnn.twin.engines.density import MAX_WIDTH, DensityEngine
 from hwqnn.twin.engines.fusion import Fused
+from hwqnn.twin.engines.parities import ParityEngine
 from hwqnn.twin.engines.paths import follow_paths
 from hwqnn.twin.engines.transfer import ABSENT, SCALE
-from hwqnn.twin.marginals import windows
 from hwqnn.twin.rate import estimate_rate
 from hwqnn.twin.twin import Twin, global_rate
 
 # In updates of one number, each about half a nanosecond.
 _EXACT_WORK = 2e6  # a millisecond a row; past it, a model's noise is only a contraction
 _PASS_WORK = 3e8  # of one pass over the rows, which a fit repeats many times; past it, they are thinned
-_WINDOWS_WORK = 2e9  # a second a pass; past it, the remaining circuits that were compiled elsewhere are left
-_WORK_AROUND_A_WINDOW = 3e5
 _LEAST_ROWS = 64
 _MOST_ROWS = 20_000  # bounds the time and memory of a fit, however long the run
 
@@ -51,6 +50,8 @@ class Response(ABC):
     terms: list[Term]
     slots: int  # of the angles whose errors it can see
     work: int  # of one row
+    correlation: Floats | None = None  # of the frequencies' shot noise, if there is one row and it is known
+    outputs: int | None = None  # how many bits' frequencies it stands for, if that is not all of its own
 
     def __init__(self, measured: Measured) -> None:
         self.measured = measured
@@ -66,14 +67,15 @@ class Response(ABC):
 class Exact(Response):
     """By the density matrix, with every term."""
 
-    def __init__(self, measured: Measured, engine: DensityEngine) -> None:
+    def __init__(self, measured: Measured, engine: DensityEngine | ParityEngine, subsets: Subsets) -> None:
         super().__init__(measured)
         self._engine = engine
-        self.terms, self.slots, self.work = list(engine.fused.terms), measured.circuit.slots, engine.work
+        self._subsets = subsets
+        self.terms, self.slots, self.work = list(engine.fused.terms), measured.angles.shape[1], engine.work
 
     def predict(self, scale: float, terms: Floats, angles: Floats) -> list[Floats]:
         values = np.concatenate([[scale, 0.0], terms])
-        found = self._engine.noise_slopes(self._padded(np.vstack(list(angles))), values)
+        found = self._engine.noise_slopes(self._padded(np.vstack(list(angles))), values, self._subsets)
         outputs, by_angle, by_noise = (part.reshape(*angles.shape[:2], *part.shape[1:]) for part in found)
         by_scale = scale * by_noise[..., [SCALE]]
         return [outputs, by_scale, by_noise[..., ABSENT + 1 :], by_angle[..., : self.slots]]
@@ -83,7 +85,7 @@ class Exact(Response):
         values = np.column_stack([np.tile([scale, 0.0], (len(terms), 1)), terms])
         engine = self._engine.under(self._engine.fused.constants(values))
         members = np.repeat(np.arange(len(terms)), len(angles))
-        outputs = engine.outputs(np.tile(self._padded(angles), (len(terms), 1)), members)
+        outputs = engine.outputs(np.tile(self._padded(angles), (len(terms), 1)), members, self._subsets)
         return outputs.reshape(len(terms), len(angles), -1)
 
     def _padded(self, angles: Floats) -> Floats:
@@ -137,10 +139,8 @@ class _Contracted(Response):
 
 
 def responses(device: Device, measurements: Iterable[Measured], model: Model | None) -> list[Response]:
-    """One for each circuit or window, thinned to a bounded cost. Only the terms that `device` has vary."""
-    merged = _merged(measurements)
-    foreign = [measured for measured in merged if not measured.circuit.slots and device.has_chip]
-    found = [_response(device, m, model) for m in merged if m.circuit.slots or not device.has_chip]
+    """One for each circuit, thinned to a bounded cost. Only the terms that `device` has vary."""
+    found = [_response(device, measured, model) for measured in _merged(measurements)]
     kept = [response for response in found if response]
     rows = sum(len(response.measured.angles) for response in kept)
     work = sum(len(response.measured.angles) * response.work for response in kept)
@@ -150,16 +150,6 @@ def responses(device: Device, measurements: Iterable[Measured], model: Model | N
         # At random, since a stride could fall in step with the shifts of a gradient.
         chosen = generator(0, "thinning").permutation(count)[: 1 + int(share * count)]
         response.measured = _rows(response.measured, np.sort(chosen))
-    spent = 0.0
-    for index in generator(0, "thinning").permutation(len(foreign)):
-        measured, column = foreign[index], 0
-        for engine in windows(measured.circuit, device.calibration, device.noise):
-            readouts = slice(column, column + len(engine.picks))
-            kept.append(Exact(measured._replace(ones=measured.ones[:, readouts]), engine))
-            column = readouts.stop
-            spent += _WORK_AROUND_A_WINDOW + engine.work * len(engine.picks)
-        if spent > _WINDOWS_WORK:
-            break
     return kept
 
 
@@ -168,7 +158,7 @@ def _response(device: Device, measured: Measured, model: Model | None) -> Respon
         fused = Fused.of(measured.circuit, device.calibration, [device.noise], beside=measured.beside)
         engine = DensityEngine(fused)
         if engine.work <= _EXACT_WORK or model is None:
-            return Exact(measured, engine)
+            return Exact(measured, engine, tuple(1 << bit for bit in range(len(measured.circuit.readout))))
     if model is None:
         raise InputError(f"{device.name} has no calibrated gates, so its noise depends on the model.")
     response = _Contracted(measured, CompiledModel(model, device, measured.circuit))

@@ -109,9 +109,24 @@ def test_circuits_that_cannot_be_learned_from_are_left_out_with_their_cause(tmp_
         read_counts(sampler_job(tmp_path, options={"dynamical_decoupling": {"enable": True}}))
     with pytest.raises(InputError, match="only Sampler and Executor"):
         read_counts(sampler_job(tmp_path, program="estimator"))
+    sampler_job(tmp_path)
     sampler_job(tmp_path, backend="ibm_torino", name="job-b")
     with pytest.raises(InputError, match="several devices: ibm_fez, ibm_torino"):
         read_counts(tmp_path)
+    found = read_counts(tmp_path, "fake_torino")
+    assert (found.device, len(found.circuits)) == ("ibm_torino", 2)
+    assert found.skipped == {"it was measured on ibm_fez, and says nothing of fake_torino": 1}
+
+
+def test_a_damaged_job_does_not_spoil_the_others(tmp_path):
+    for name in "abc":
+        sampler_job(tmp_path, name=name)
+    (tmp_path / "a-result.json").unlink()
+    (tmp_path / "b-info.json").write_text("{")
+    found = read_counts(tmp_path)
+    missing, damaged = found.skipped
+    assert len(found.circuits) == 2
+    assert "'a-result.json' is missing" in missing and "'b-info.json' is damaged" in damaged
 
 
 def packed(content):
@@ -220,6 +235,63 @@ def test_a_braket_program_whose_physical_circuit_is_unknown_is_refused(source, m
     (tmp_path / "results.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match=message):
         read_counts(tmp_path)
+
+
+IQM_COMPILED = """OPENQASM 3.0;
+bit[2] c;
+#pragma braket verbatim
+box{
+prx(0.5*pi,0.0) $9;
+cz $9,$4;
+}
+c[1] = measure $4;
+c[0] = measure $9;
+"""
+QUIL = """PRAGMA INITIAL_REWIRING "NAIVE"
+DECLARE ro BIT[2]
+DECLARE turn REAL[1]
+RESET
+RX(2*turn[0]) 9
+CZ 9 4  # the only entangler
+MEASURE 4 ro[1]
+MEASURE 9 ro[0]
+HALT
+"""
+
+
+def compiled_task(folder, vendor, program):
+    action = {"source": "qubit[2] q;\nh q[0];\ncnot q[0], q[1];", "inputs": {"turn": np.pi / 4}}
+    document = task(action, measurements=[[1, 0]] * 4, measuredQubits=[0, 1])
+    document["additionalMetadata"][f"{vendor}Metadata"] = {"compiledProgram": program}
+    (folder / "results.json").write_text(json.dumps(document))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("vendor", "program"), [("iqm", IQM_COMPILED), ("rigetti", QUIL)], ids=["iqm", "quil"]
+)
+def test_a_task_that_was_not_verbatim_is_read_from_its_compiled_program(vendor, program, tmp_path):
+    found = read_counts(compiled_task(tmp_path, vendor, program))
+    (circuit,) = found.circuits
+    qubits = [[circuit.find_bit(qubit).index for qubit in step.qubits] for step in circuit.data]
+    assert qubits == [[9], [9, 4], [9], [4]]
+    assert circuit.data[0].params[0] == pytest.approx(np.pi / 2)
+    assert found.counts == [{"01": 4}]  # bit 0 is qubit 9, which read 1
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("CZ 9 4", "XY(pi/2) 9 4"), "holds 'XY'"),
+        (("HALT", "RX(pi) 9"), "measures before its end"),
+        (("HALT", "RESET"), "holds 'RESET'"),
+        (("MEASURE 4 ro[1]", ""), "which qubit each bit is"),
+        (("ro[1]", "ro[0]"), "which qubit each bit is"),
+    ],
+)
+def test_quil_that_cannot_be_simulated_is_left_out(change, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        read_counts(compiled_task(tmp_path, "rigetti", QUIL.replace(*change)))
 
 
 def test_braket_delays_and_expressions(tmp_path):

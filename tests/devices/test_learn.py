@@ -134,3 +134,74 @@ def test_a_run_counts_once_beside_its_copy_its_learned_file_and_its_vendors_jobs
     assert hwqnn.learn_from(learned, [run, download]).noise == learned.noise
     twice = hwqnn.learn_from(run / "calibration.json", [run, shutil.copytree(run, tmp_path / "copy")])
     assert twice.noise.belief.outputs == learned.noise.belief.outputs
+
+
+def bell(control, target):
+    circuit = QuantumCircuit(156, 2)
+    circuit.sx([control, target])
+    circuit.cz(control, target)
+    circuit.rz(np.pi, target)
+    circuit.sx(target)
+    circuit.measure([control, target], [0, 1])
+    return circuit
+
+
+def bell_job(folder, circuits, counts=None, backend="ibm_marrakesh", name="job-a"):
+    counts = counts or {"00": 495, "11": 480, "01": 12, "10": 13}
+    shots = sum(counts.values())
+    result = PrimitiveResult([SamplerPubResult(DataBin(c=BitArray.from_counts(counts, 2)))] * len(circuits))
+    pubs = [SamplerPub.coerce(circuit, shots) for circuit in circuits]
+    return save_job(folder, {"pubs": pubs}, result, backend=backend, name=name)
+
+
+def test_learning_keeps_the_correlation_that_the_counts_show(tmp_path):
+    """Each bit alone reads 1 too seldom, which large readout errors would explain, but the bits agree."""
+    circuit = bell(66, 65)
+    counts = {"00": 10300, "11": 9300, "01": 200, "10": 200}
+    learned = hwqnn.learn_from("fake_torino", bell_job(tmp_path, [circuit], counts, "ibm_torino"))
+    assert hwqnn.noisy_probabilities(circuit, learned)[1:3].sum() == pytest.approx(0.02, abs=0.004)
+
+
+def too_wide():
+    circuit = QuantumCircuit(156, 2)
+    for _ in range(13):
+        for qubit in range(13):
+            circuit.rz(0.3 + qubit, qubit)
+            circuit.sx(qubit)
+        for qubit in range(12):
+            circuit.cz(qubit, qubit + 1)
+    circuit.sx([6, 7])
+    circuit.measure([6, 7], [0, 1])
+    return circuit
+
+
+def test_what_cannot_be_learned_from_is_left_out_and_the_rest_is_learned(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("hwqnn.twin.pieces._MOST_WINDOW_WORK", 1e5)
+    (folder := tmp_path / "jobs").mkdir()
+    alone = hwqnn.learn_from("fake_marrakesh", bell_job(tmp_path, [bell(0, 1)], name="alone")).noise
+    bell_job(folder, [bell(0, 1), bell(23, 24), too_wide(), bell(0, 100)])
+    bell_job(folder, [bell(2, 3)], backend="ibm_fez", name="job-b")
+    cancelled = bell_job(tmp_path, [bell(4, 5)], name="job-c")
+    cancelled.write_text(json.dumps(json.loads(cancelled.read_text()) | {"status": "Cancelled"}))
+    out = tmp_path / "learned.json"
+    code, _, notes = cli("calibration", "learn", "fake_marrakesh", folder, cancelled, "--out", out)
+    assert code == 0
+    for cause in ("coupler 23–24 is dead", "more qubits at once", "[0, 100]", "on ibm_fez", "'cancelled'"):
+        assert cause in notes
+    assert "Transpile" not in notes
+    assert hwqnn.load_device(out).noise.terms == alone.terms
+    code, _, error = cli("calibration", "learn", "fake_marrakesh", cancelled, "--out", out)
+    assert code == 2 and "no circuit to learn from" in error
+
+
+@pytest.mark.parametrize("wrong", [25, 400])
+def test_a_coupler_that_ran_is_not_dead_and_its_counts_are_learned(wrong, tmp_path, caplog):
+    assert (23, 24) not in device("fake_marrakesh").calibration.coupler
+    counts = {"00": 5000 - 5 * wrong, "11": 5000 - 5 * wrong, "01": 5 * wrong, "10": 5 * wrong}
+    job = bell_job(tmp_path, [bell(23, 24), bell(24, 23)], counts)
+    hwqnn.learn_from("fake_marrakesh", job, out=tmp_path / "learned.json")
+    assert "Coupler 23–24: dead in the calibration, but circuits ran on it" in caplog.text
+    learned = hwqnn.load_device(tmp_path / "learned.json")
+    assert hwqnn.noisy_probabilities(bell(23, 24), learned)[1:3].sum() == pytest.approx(
+        wrong / 1000, abs=0.01
+    )

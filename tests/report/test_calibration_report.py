@@ -9,7 +9,7 @@ from hwqnn.devices.catalog import offline_device
 from hwqnn.devices.readers.ibm.csv import read_csv
 from hwqnn.devices.snapshot import device_document, to_document
 from hwqnn.devices.summary import drift
-from hwqnn.twin.learn import learn_noise
+from hwqnn.runs.past_counts import learn_noise
 from tests.devices.samples import CSV_2026, write
 
 SMALL = ("--set", "model.qubits=2", "--set", "model.layers=2", "--set", "data.features=2")

@@ -7,14 +7,15 @@ import numpy as np
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.errors import InputError
+from hwqnn.model.readout import Subsets
 from hwqnn.twin.engines import density_kernel as kernel
 from hwqnn.twin.engines.engine import StateEngine
 from hwqnn.twin.engines.fusion import Fused
 from hwqnn.twin.engines.schedule import BLOCK, TRACE, Tape, forward_tape, gradient_tape, schedule, work
+from hwqnn.twin.engines.tangents import tangents
 from hwqnn.twin.engines.transfer import ABSENT
 
 MAX_WIDTH = 11
-_NUDGE = 1e-6
 _CHUNK_NUMBERS = 1 << 22
 
 
@@ -45,30 +46,26 @@ class DensityEngine(StateEngine):
         engine._constants = constants
         return engine
 
-    def noise_slopes(self, angles: Floats, values: Floats) -> tuple[Floats, Floats, Floats]:
-        """The outputs (rows, readouts), and their derivatives by the angles and by the noise.
+    def noise_slopes(self, angles: Floats, values: Floats, subsets: Subsets) -> tuple[Floats, Floats, Floats]:
+        """The outputs (rows, subsets), and their derivatives by the angles and by the noise.
 
-        One backward pass gives the derivative by each of the fused circuit's constants. Those are cheap
-        and smooth functions of the noise, whose own derivatives are taken by differences.
+        One backward pass gives an output's derivative by each of the fused circuit's constants.
 
         Args:
             angles: (rows, slots).
             values: One device, as a row of `Fused.values`.
+            subsets: As for `outputs`.
         """
-        (table, *rest), picks = self._tables, self.picks
-        nudged = self.fused.constants(values + _NUDGE * np.eye(1 + len(values), len(values), -1))
-        tangents = (nudged[1:] - nudged[0]) / _NUDGE
-        rates = slice(-2 * len(self.fused.blocks), None, 2)
-        tangents[:, rates] /= np.where(nudged[0, rates] == 0, 1.0, nudged[0, rates])  # of their logarithms
-
-        engine = self.under(nudged[:1])
+        (table, *rest), picks = self._tables, self._picked(subsets)
+        constants, slopes = tangents(self.fused, values)
+        engine = self.under(constants[None])
         engine._tables = (table.copy(), *rest)  # type: ignore[assignment]
         engine._tables[0][:, [kernel.TRAINED_A, kernel.TRAINED_B]] = 1  # every run has noise to learn
-        by_angles, derivatives = 2 * self._slots, 2 * self._slots + nudged.shape[1]
+        by_angles, derivatives = 2 * self._slots, 2 * self._slots + len(constants)
         size, parts = max(4, _CHUNK_NUMBERS // (derivatives * len(picks))), []
         for start in range(0, len(angles), size):
             outputs, terms = engine._run(angles[start : start + size], None, picks, derivatives)
-            by_noise = terms.reshape(outputs.size, -1)[:, by_angles:] @ tangents.T
+            by_noise = terms.reshape(outputs.size, -1)[:, by_angles:] @ slopes.T
             parts.append((outputs, terms[..., :by_angles:2].copy(), by_noise.reshape(*outputs.shape, -1)))
         outputs, by_angle, by_noise = (np.concatenate(part) for part in zip(*parts, strict=True))
         return outputs, by_angle, by_noise

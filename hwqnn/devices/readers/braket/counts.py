@@ -1,6 +1,7 @@
 """The circuits and counts of a Braket task, from the results that it left in S3.
 
-Only a verbatim program says which gates ran on which qubits. It is a flat list of them, and is read as one.
+A verbatim program says which gates ran on which qubits. It is a flat list of them, and is read as one. For
+any other program, IQM and Rigetti return such a list as the compiled program.
 """
 
 import ast
@@ -16,12 +17,16 @@ from typing import Any
 from qiskit import QuantumCircuit
 from qiskit.circuit.library import get_standard_gate_name_mapping
 
+from hwqnn.devices.readers.braket.quil import as_verbatim, is_quil
 from hwqnn.devices.readers.download import Download, Unusable
 from hwqnn.devices.readings import check_size
 from hwqnn.errors import InputError
 
-_NOT_VERBATIM = "the program is not verbatim, so Braket chose its qubits and gates"
-_PASSIVE = re.compile(r"OPENQASM 3(\.0)?|input float\b.*|bit\b[^=]*|(\w+(\[\d+\])? *= *)?measure \$\d+")
+_NOT_VERBATIM = "the program is not verbatim, and the result lacks a compiled program that says what ran"
+_PASSIVE = re.compile(
+    r"""OPENQASM 3(\.0)?|include "[\w.]+"|input float\b.*|bit\b[^=]*|(\w+(\[\d+\])? *= *)?measure \$\d+"""
+)
+_MEASURE = re.compile(r"\w+\[(\d+)\] *= *measure \$(\d+)")
 _CALL = re.compile(r"(\w+) *(?:\((.*)\)|\[(.*)\])? *((?:\$\d+[ ,]*)*)")
 _STANDARD = get_standard_gate_name_mapping()
 _QISKIT_NAMES = {"prx": "r", "v": "sx", "i": "id", "cnot": "cx", "zz": "rzz", "xx": "rxx"} | {
@@ -44,29 +49,61 @@ def read_task(download: Download, name: str) -> None:
         return download.document(posixpath.join(within, entry)) if isinstance(entry, str) else entry
 
     task = part(top["taskMetadata"], folder)
-    download.add_job(task["deviceId"], task.get("endedAt") or task.get("createdAt"))
-    download.begin(task.get("id"), [task, top])
+    try:
+        download.check_device(task["deviceId"])
+    except Unusable as cause:
+        download.skipped[str(cause)] += task.get("totalExecutables") or 1
+        return
+    date = task.get("endedAt") or task.get("createdAt")
+    download.begin(task.get("id"), [task, top], task["deviceId"], date)
     if "programResults" not in top:
         action = top["additionalMetadata"]["action"]
-        _add(download, action.get("source", ""), action.get("inputs") or {}, top, task["shots"])
+        inputs = action.get("inputs") or {}
+        _add(download, action.get("source", ""), _compiled(top), inputs, top, task["shots"])
         return
     shots = task["requestedShots"] // sum(len(each["executables"]) for each in task["programMetadata"])
     for entry in top["programResults"]:
         inside = posixpath.dirname(posixpath.join(folder, entry)) if isinstance(entry, str) else folder
         program = part(entry, folder)
         action = part(program["source"], inside)
+        table = action.get("inputs") or {}
         results = [part(member, inside) for member in program["executableResults"]]
+        compiled = _compiled(program)
+        if len(results) > 1 and not set(table) <= set(re.findall(r"\w+", compiled)):
+            compiled = ""  # it holds the numbers of one row, and does not say which
         for result in sorted(results, key=operator.itemgetter("inputsIndex")):
-            inputs = {key: row[result["inputsIndex"]] for key, row in (action.get("inputs") or {}).items()}
-            _add(download, action["source"], inputs, result, shots)
+            inputs = {key: row[result["inputsIndex"]] for key, row in table.items()}
+            _add(download, action["source"], compiled, inputs, result, shots)
 
 
-def _add(download: Download, source: str, inputs: dict[str, float], result: Any, shots: int) -> None:
+def _compiled(result: dict[str, Any]) -> str:
+    """The program that the vendor says that it ran; empty if it does not say."""
+    metadata = result.get("additionalMetadata") or {}
+    vendor = metadata.get("iqmMetadata") or metadata.get("rigettiMetadata") or {}
+    return vendor.get("compiledProgram") or ""
+
+
+def _add(
+    download: Download, source: str, compiled: str, inputs: dict[str, float], result: Any, shots: int
+) -> None:
     try:
         counts = _counts(result, shots)
-        download.add(_circuit(source, inputs, result["measuredQubits"]), counts)
+        measured = result["measuredQubits"]
+        if compiled and _verbatim_pieces(source) is None:
+            source = as_verbatim(compiled) if is_quil(compiled) else compiled
+            measured = _physical(source, len(measured))
+        download.add(_circuit(source, inputs, measured), counts)
     except Unusable as cause:
         download.skipped[str(cause)] += 1
+
+
+def _physical(compiled: str, columns: int) -> list[int]:
+    """The qubit behind each column of the shots, for which `measuredQubits` has only the source's label."""
+    measured = sorted((int(bit), int(qubit)) for bit, qubit in _MEASURE.findall(compiled))
+    bits, qubits = {bit for bit, _ in measured}, [qubit for _, qubit in measured]
+    if not len(bits) == len(set(qubits)) == len(qubits) == columns:
+        raise Unusable("its compiled program does not say which qubit each bit is")
+    return qubits
 
 
 def _counts(result: Any, shots: int) -> dict[str, int]:
@@ -113,12 +150,21 @@ def _circuit(source: str, inputs: dict[str, float], measured: list[int]) -> Quan
 
 
 @lru_cache(maxsize=4)  # the rows of a program set share their text
-def _calls(source: str) -> list[tuple[str, list[ast.expr], list[int]]]:
-    """Each gate's name, arguments and qubits."""
+def _verbatim_pieces(source: str) -> list[str] | None:
+    """The text outside and inside the boxes, in turn. None unless every gate is inside one."""
     text = re.sub(r"//.*|#pragma braket result probability.*", "", source)
     pieces = re.split(r"#pragma braket verbatim\s+box\s*\{([^{}]*)\}", text)
     outside = (line.strip() for piece in pieces[::2] for line in piece.split(";"))
     if len(pieces) == 1 or not all(_PASSIVE.fullmatch(line) for line in outside if line):
+        return None
+    return pieces
+
+
+@lru_cache(maxsize=4)
+def _calls(source: str) -> list[tuple[str, list[ast.expr], list[int]]]:
+    """Each gate's name, arguments and qubits."""
+    pieces = _verbatim_pieces(source)
+    if pieces is None:
         raise Unusable(_NOT_VERBATIM)
     if any("measure" in piece for piece in pieces[:-1:2]):
         raise Unusable("it measures before its end")

@@ -34,23 +34,24 @@ class _Pub(NamedTuple):
 def read_job(download: Download, info_name: str) -> None:
     """Add the job's circuits to `download`. A pub gives one for each row of its parameter values."""
     info = download.document(info_name)
-    download.add_job(info["backend"], None)
     try:
-        if info.get("status", "Completed").lower() not in ("completed", "done"):
-            raise Unusable("the job did not complete")
+        download.check_device(info["backend"])
+        status = str(info.get("status", "completed")).lower()
+        if status not in ("completed", "done"):
+            raise Unusable(f"the job did not complete, and its status is {status!r:.40}")
         if info["program"]["id"] not in ("sampler", "executor"):
             raise Unusable("only Sampler and Executor jobs return counts")
         if not info.get("params"):
             raise Unusable("the download lacks the job's circuits, as that of a private job does")
         result = download.document(info_name.removesuffix(INFO) + RESULT)
-        download.begin(info.get("id"), [info, result])
+        date = _started(result) or info.get("created")
+        download.begin(info.get("id"), [info, result], info["backend"], date)
         read = _executor_pubs if "quantum_program" in info["params"] else _sampler_pubs
         for pub in read(download, info["params"], result):
             try:
                 _add(download, pub, info["backend"])
             except Unusable as cause:
                 download.skipped[str(cause)] += prod(pub.values.shape[:-1])
-        download.add_job(info["backend"], _started(result) or info.get("created"))
     except Unusable as cause:
         download.skipped[str(cause)] += len((info.get("params") or {}).get("pubs") or [None])
 
@@ -102,7 +103,7 @@ def _started(result: dict[str, Any]) -> str | None:
     """When the job began to run, which can be days after it was sent."""
     if "data" in result:
         return next((chunk["start"] for chunk in result["metadata"]["chunk_timing"]), None)
-    spans = result["__value__"].get("metadata", {}).get("execution", {}).get("execution_spans")
+    spans = result.get("__value__", {}).get("metadata", {}).get("execution", {}).get("execution_spans")
     if not isinstance(spans, dict):
         return None
     return next((span["__value__"]["start"]["__value__"] for span in spans["__value__"]["spans"]), None)

@@ -1,5 +1,7 @@
 """Learns a device's noise from circuits that were compiled and measured elsewhere."""
 
+import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from numbers import Integral
@@ -9,9 +11,15 @@ from qiskit import QuantumCircuit
 
 from hwqnn.arrays import Ints
 from hwqnn.devices.device import Device
+from hwqnn.devices.readers.download import Unusable
+from hwqnn.display import plural
 from hwqnn.errors import InputError
-from hwqnn.twin.fit import Measured, fit_noise
-from hwqnn.twin.probabilities import read_native
+from hwqnn.report.progress import progress
+from hwqnn.twin.fit import fit_noise
+from hwqnn.twin.outcomes import Outcomes
+from hwqnn.twin.probabilities import DeadPart, read_native
+
+log = logging.getLogger("hwqnn")
 
 
 def learn_noise(
@@ -23,8 +31,9 @@ def learn_noise(
 ) -> Device:
     """Learn what a device does beyond its calibration, from counts that it gave.
 
-    The result is the posterior of the noise, given how often each bit read 1. Many circuits of few shots
-    teach more than few of many. They may be wide if they are shallow, as for `noisy_marginals`.
+    The result is the posterior of the noise, given each bit and the correlations between bits. Many circuits
+    of few shots teach more than few of many. They may be wide if they are shallow, as for `noisy_marginals`.
+    One that is too wide, or runs on a dead part, is left out with a warning.
 
     Args:
         device: From `load_device`, with a calibration from about the time of the counts. One that has
@@ -51,20 +60,54 @@ def learn_noise(
         raise InputError(
             f"There are {len(circuits)} circuits and {len(counts)} counts; expected one for each."
         )
-    measurements = []
-    for index, (circuit, outcomes) in enumerate(zip(circuits, counts, strict=True)):
-        try:
-            native, places, bits = read_native(circuit, device)
-            ones, shots = _ones(outcomes, bits)
-        except InputError as error:
-            raise InputError(f"Circuit {index}: {error}") from None
-        measurements.append(Measured(native, np.empty((1, 0)), ones[None, places], shots))
     when = date.replace(tzinfo=date.tzinfo or UTC) if date else datetime.now(UTC)
-    return fit_noise(device, measurements, date=when).device
+    learned, left_out = fit_counts(device, circuits, counts, when, leaving_out=DeadPart)
+    for cause, count in left_out.items():
+        log.warning("Left out %s: %s.", plural(count, "circuit"), cause)
+    return learned
 
 
-def _ones(counts: Mapping[str, int], bits: int) -> tuple[Ints, int]:
-    """How often each classical bit read 1, and the shots."""
+def fit_counts(
+    device: Device,
+    circuits: Sequence[QuantumCircuit],
+    counts: Sequence[Mapping[str, int]],
+    date: datetime,
+    *,
+    leaving_out: type[InputError],
+) -> tuple[Device, Counter[str]]:
+    """The learned device, and how many circuits were left out for each cause. `Unusable` if all were.
+
+    A circuit that raises `leaving_out` as it is read is left out, and any other error is raised.
+    """
+    measurements = []
+    left_out: Counter[str] = Counter()
+    with progress("Learning the noise") as advance:
+        for index, (circuit, outcomes) in enumerate(zip(circuits, counts, strict=True)):
+            advance(index, len(circuits), "reading the circuits")
+            try:
+                native, places, bits = read_native(circuit, device)
+                table, shots = _table(outcomes, bits)
+            except leaving_out as error:
+                left_out[_cause(str(error))] += 1
+            except InputError as error:
+                raise InputError(f"Circuit {index}: {error}") from None
+            else:
+                measurements.append(Outcomes(native, table[:, places], shots))
+        fit = fit_noise(device, measurements, date=date, advance=advance)
+    left_out.update({_cause(cause): count for cause, count in fit.left_out.items()})
+    if left_out.total() == len(circuits):
+        raise Unusable(f"There is no circuit to learn from: {'; '.join(left_out):.500}.")
+    return fit.device, left_out
+
+
+def _cause(message: str) -> str:
+    """Its first sentence, as a clause. The rest is advice, too late for a circuit that has run."""
+    sentence = message.partition(". ")[0].rstrip(".")
+    return sentence[:1].lower() + sentence[1:]
+
+
+def _table(counts: Mapping[str, int], bits: int) -> tuple[np.ndarray, Ints]:
+    """Each outcome's classical bits, bit 0 first, and its shots."""
     if not isinstance(counts, Mapping):
         raise InputError(
             f"Its counts are a {type(counts).__name__}; expected a mapping such as {{'01': 12}}."
@@ -79,4 +122,4 @@ def _ones(counts: Mapping[str, int], bits: int) -> tuple[Ints, int]:
     if not shots.any():
         raise InputError("Its counts hold no shots.")
     table = np.frombuffer("".join(strings).encode(), np.uint8).reshape(-1, bits) == ord("1")
-    return shots @ table[:, ::-1], int(shots.sum())
+    return table[:, ::-1], shots
