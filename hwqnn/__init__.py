@@ -38,6 +38,7 @@ _HOMES = {
     "read_counts": "devices.readers.counts",
     "QNNClassifier": "estimators.sklearn",
     "QNNRegressor": "estimators.sklearn",
+    "QNNFeatures": "estimators.features",
 }
 
 __all__ = list(_HOMES)

@@ -6,6 +6,7 @@ from hwqnn.devices.readers.counts import read_counts as read_counts
 from hwqnn.errors import HwqnnError as HwqnnError
 from hwqnn.errors import InputError as InputError
 from hwqnn.errors import RunStopped as RunStopped
+from hwqnn.estimators.features import QNNFeatures as QNNFeatures
 from hwqnn.estimators.sklearn import QNNClassifier as QNNClassifier
 from hwqnn.estimators.sklearn import QNNRegressor as QNNRegressor
 from hwqnn.experiments.comparison import compare as compare

@@ -6,9 +6,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 from html import escape
+from itertools import groupby
 from unicodedata import combining, east_asian_width
 
 ABSENT = "–"
+_MOST_LISTED = 12  # labels, past which a reader no longer follows their order
 # The least seconds that a unit is used for, its size, and its name.
 _TIME_UNITS = ((172_800, 86_400, "days"), (7_200, 3_600, "hours"), (600, 60, "minutes"))
 
@@ -104,6 +106,17 @@ def duration(seconds: float) -> str:
 def moment(value: datetime | None) -> str:
     """A UTC time. Midnight stands for a source that gave the day alone."""
     return "undated" if value is None else f"{value:%Y-%m-%d %H:%M} UTC".removesuffix(" 00:00 UTC")
+
+
+def labels(qubits: Sequence[int]) -> str:
+    """A few qubits in their order, or many as ranges: "0–31, 33–155"."""
+    if len(qubits) <= _MOST_LISTED:
+        return ", ".join(map(str, qubits))
+    ranges = []
+    for _, consecutive in groupby(enumerate(sorted(qubits)), lambda entry: entry[1] - entry[0]):
+        first, *rest = (qubit for _, qubit in consecutive)
+        ranges.append(f"{first}–{rest[-1]}" if rest else str(first))
+    return ", ".join(ranges)
 
 
 def plural(count: int, one: str, many: str | None = None) -> str:

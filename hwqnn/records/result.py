@@ -112,6 +112,19 @@ class CheckedCost(Record):
     reason: str = ""  # why the closed form does not apply
 
 
+class ReadoutCheck(Record):
+    """One measured qubit."""
+
+    qubit: int  # the vendor's label
+    calibrated: float  # its rate
+    probed: float | None  # its rate by the last probe
+    error: float | None  # the RMS distance of its P(1) from the noiseless one, less shot noise
+
+    @property
+    def rate(self) -> float:
+        return self.calibrated if self.probed is None else self.probed
+
+
 class Comparison(Record):
     coverage: float | None  # the share of observed points inside the stored band
     in_band: bool | None
@@ -130,6 +143,7 @@ class Comparison(Record):
     noise_costs: dict[str, CheckedCost] = Field(default_factory=dict)
     gradient: GradientCheck | None = None
     mitigation: MitigationEffect | None = None
+    readouts: list[ReadoutCheck] = Field(default_factory=list)  # of a run that reads many qubits of a chip
 
 
 class RunRecord(PredictionRecord):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from hwqnn.devices.summary import coupler_rows, overview, qubit_rows
-from hwqnn.display import ABSENT, aligned, dollars, moment, printable, significant
+from hwqnn.display import ABSENT, aligned, dollars, labels, moment, printable, significant
 from hwqnn.records.survey import Dated, DeviceSurvey, Survey
 from hwqnn.report.learned import findings
 from hwqnn.storage import write_file
@@ -62,7 +62,7 @@ def survey_text(survey: Survey) -> str:
     for device in survey.devices:
         for dated in device.history:
             best = dated.best
-            layout = [", ".join(map(str, best.qubits)), significant(best.rate)] if best else [ABSENT, ABSENT]
+            layout = [labels(best.qubits), significant(best.rate)] if best else [ABSENT, ABSENT]
             offer = device.offer if dated is device.latest else None
             price = dollars(offer.cost.usd) if offer and offer.priced else ""
             name = f"{device.name} (learned)" if dated.noise.is_learned else device.name

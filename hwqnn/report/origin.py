@@ -2,6 +2,8 @@
 
 from pathlib import PurePath
 
+from qiskit import QuantumCircuit
+
 from hwqnn.display import moment, plural
 from hwqnn.job.job import Job
 from hwqnn.model.model import Model
@@ -9,6 +11,8 @@ from hwqnn.records.provenance import Provenance
 from hwqnn.records.result import RunRecord
 
 _NOT_RECORDED = "not recorded by the hwqnn that began this run"
+_MOST_DRAWN_QUBITS = 24  # more would not fit a page
+_EXCERPT_QUBITS = 8  # of a wider circuit, enough to show its pattern
 
 
 def data_name(job: Job) -> str:
@@ -54,10 +58,25 @@ def versions(provenance: Provenance) -> str:
     return ", ".join(f"{name} {' then '.join(each)}" for name, each in provenance.versions.items())
 
 
+def drawn_circuit(model: Model) -> tuple[QuantumCircuit, tuple[int, ...]]:
+    """The circuit and its read-out or, of a wide one, the first qubits with the gates among them."""
+    if model.qubits <= _MOST_DRAWN_QUBITS:
+        return model.circuit, model.readout
+    kept = model.circuit.qubits[:_EXCERPT_QUBITS]
+    excerpt = QuantumCircuit(kept)
+    for gate in model.circuit.data:
+        if set(gate.qubits) <= set(kept) and not gate.clbits:
+            excerpt.append(gate)
+    return excerpt, tuple(qubit for qubit in model.readout if qubit < _EXCERPT_QUBITS)
+
+
 def circuit_caption(model: Model, most: int) -> str:
     """For a diagram of up to `most` gates."""
-    gates = len(model.circuit.data)
+    circuit = drawn_circuit(model)[0]
+    gates = len(circuit.data)
     sentences = [f"The circuit before compilation: {model.summary().removeprefix('Model: ')}."]
+    if circuit.num_qubits < model.qubits:
+        sentences.append(f"This is the part that lies on its first {circuit.num_qubits} qubits.")
     if gates > most:
         sentences.append(f"Only the first {most:,} of its {gates:,} gates are drawn.")
     elif model.observables:

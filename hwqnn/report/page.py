@@ -1,8 +1,9 @@
 """Self-contained HTML pages. Templates extend `base.html`, and everything put into them is escaped."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import cache
 from html import escape
+from typing import Any
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,7 +11,7 @@ from markupsafe import Markup
 
 from hwqnn import __version__
 from hwqnn.devices.calibration import Calibration
-from hwqnn.display import dollars, duration, microseconds, moment, percent, plural, significant
+from hwqnn.display import dollars, duration, labels, microseconds, moment, percent, plural, significant
 from hwqnn.job.job import Job
 from hwqnn.model.model import Model
 from hwqnn.records.result import RunRecord
@@ -18,6 +19,9 @@ from hwqnn.report import origin, summary, theory
 
 _PITCH = 40  # SVG units between neighbouring qubits
 _DRAWN_GATES = 200
+_FAINTEST = 0.001  # a rate or an error below this is drawn like it, since the colours are logarithmic
+
+_Pairs = Set[tuple[int, int]]  # couplers, the lower label first
 
 
 def render(template: str, **context: object) -> str:
@@ -46,6 +50,7 @@ def run_page(
     )
     if job.model.weights is not None:
         settings["model"]["weights"] = job.model.shown_weights
+    unused = _unused_couplers(run, calibration, model)
     return render(
         "run.html",
         run=run,
@@ -57,7 +62,9 @@ def run_page(
         zip=zip,
         curves=run_charts.curve_charts(run),
         charts=run_charts,
-        chip=chip_map(calibration, [patch.qubits for patch in run.patches], label="in use"),
+        chip=chip_map(calibration, [patch.qubits for patch in run.patches], label="in use", unused=unused),
+        readout_maps=_readout_maps(run, calibration, unused),
+        has_observables=bool(model and model.observables),
         data=origin.data_name(job),
         facts=origin.facts(run, job, time_order),
         circuit=circuit_panel(model) if model else "",
@@ -69,7 +76,7 @@ def circuit_panel(model: Model) -> Markup:
     from hwqnn.figures import inline
     from hwqnn.model.diagram import diagram
 
-    figure = diagram(model.circuit, model.readout, width=10.3, points=9, most=_DRAWN_GATES)
+    figure = diagram(*origin.drawn_circuit(model), width=10.3, points=9, most=_DRAWN_GATES)
     return Markup(
         '<figure><div class="scroll"><div class="circuit" style="width: {:.0f}pt">{}</div></div>'
         "<figcaption>{}</figcaption></figure>"
@@ -80,32 +87,83 @@ def circuit_panel(model: Model) -> Markup:
     )
 
 
-def chip_map(calibration: Calibration, copies: Sequence[Sequence[int]] = (), *, label: str = "") -> Markup:
+def chip_map(
+    calibration: Calibration,
+    copies: Sequence[Sequence[int]] = (),
+    *,
+    label: str = "",
+    unused: _Pairs = frozenset(),
+) -> Markup:
     """A chip as inline SVG with its legend, or nothing for a device with no chip.
 
     Args:
         calibration: The chip.
         copies: The qubits of each copy of a circuit, which are ringed.
         label: What the legend calls those qubits.
+        unused: Couplers among them that the circuit leaves out.
     """
-    from hwqnn.devices.chip_map import RAMP, ChipMap  # loads Matplotlib
-
     if not calibration.qubits:
         return Markup()
-    chip = ChipMap(calibration)
+    layout = _layout(calibration)
     copy_of = {qubit: copy for copy, qubits in enumerate(copies) for qubit in qubits}
-    picture = render(
-        "chip_map.html",
-        chip=chip,
-        at={qubit: _PITCH * point for qubit, point in chip.at.items()},
-        width=_PITCH * chip.width,
-        height=_PITCH * chip.height,
-        chosen_qubits=copy_of,
-        chosen_pairs=[(a, b) for a, b in chip.couplers if a in copy_of and copy_of[a] == copy_of.get(b)],
-        label=label,
-        ramp=RAMP,
-    )
-    return Markup(picture)
+    within = [(a, b) for a, b in layout["chip"].couplers if a in copy_of and copy_of[a] == copy_of.get(b)]
+    chosen = [pair for pair in within if pair not in unused]
+    return Markup(render("chip_map.html", chosen_qubits=copy_of, chosen_pairs=chosen, label=label, **layout))
+
+
+def _unused_couplers(run: RunRecord, calibration: Calibration, model: Model | None) -> _Pairs:
+    """Those that a lattice leaves out."""
+    if model is None or model.graph is None or list(model.graph.qubits) != run.patches[0].qubits:
+        return set()
+    qubits = model.graph.qubits
+    used = {frozenset((qubits[a], qubits[b])) for a, b in model.graph.edges}
+    among = (set(coupler.qubits) for coupler in calibration.couplers)
+    return {(min(pair), max(pair)) for pair in among if pair <= set(qubits) and pair not in used}
+
+
+def _readout_maps(run: RunRecord, calibration: Calibration, unused: _Pairs) -> dict[str, Markup]:
+    """Each measured qubit's rate and its error, by the maps' titles."""
+    from hwqnn.devices.chip_map import Scale  # loads Matplotlib
+
+    checks = run.comparison.readouts
+    if not checks:
+        return {}
+    layout = _layout(calibration)
+    chip = layout["chip"]
+    pairs = [pair for pair, coupler in chip.couplers.items() if coupler.usable and pair not in unused]
+    shown: dict[str, Mapping[int, float]] = {
+        "Probed rate p̃" if run.probes else "Calibrated rate p̃": {check.qubit: check.rate for check in checks},
+        "Error": {check.qubit: check.error for check in checks if check.error is not None},
+    }
+    return {
+        title: Markup(
+            render(
+                "readout_map.html",
+                title=title,
+                values=values,
+                scale=Scale([max(value, _FAINTEST) for value in values.values()]),
+                pairs=[] if chip.dense else pairs,
+                **layout,
+            )
+        )
+        for title, values in shown.items()
+        if values
+    }
+
+
+def _layout(calibration: Calibration) -> dict[str, Any]:
+    """What any map of a chip is drawn from."""
+    from hwqnn.devices.chip_map import RAMP, ChipMap  # loads Matplotlib
+
+    chip = ChipMap(calibration)
+    at = {qubit: _PITCH * point for qubit, point in chip.at.items()}
+    return {
+        "chip": chip,
+        "at": at,
+        "width": _PITCH * chip.width,
+        "height": _PITCH * chip.height,
+        "ramp": RAMP,
+    }
 
 
 @cache
@@ -116,7 +174,7 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    formats = (dollars, duration, microseconds, moment, percent, plural, significant)
+    formats = (dollars, duration, labels, microseconds, moment, percent, plural, significant)
     environment.filters.update({format_.__name__: format_ for format_ in formats})
     environment.globals["version"] = __version__
     return environment

@@ -18,7 +18,7 @@ from hwqnn.records.record import VERSION, Record
 from hwqnn.report import latex
 from hwqnn.report.exhibits import Plot, Table
 from hwqnn.report.methods import Methods
-from hwqnn.report.origin import circuit_caption
+from hwqnn.report.origin import circuit_caption, drawn_circuit
 from hwqnn.report.page import circuit_panel, framed, render
 from hwqnn.storage import REPORT, check_writable, is_file, write_file
 
@@ -195,13 +195,14 @@ def _printed_circuit(model: Model) -> tuple["Figure", int]:
     from hwqnn.figures import COLUMN_WIDTH, TEXT_WIDTH
     from hwqnn.model.diagram import diagram
 
+    circuit, readout = drawn_circuit(model)
     gates = _PRINTED_GATES
-    figure = diagram(model.circuit, model.readout, width=COLUMN_WIDTH, points=6.5, most=gates)
+    figure = diagram(circuit, readout, width=COLUMN_WIDTH, points=6.5, most=gates)
     if figure.get_figheight() > 1.1 * COLUMN_WIDTH:
-        figure = diagram(model.circuit, model.readout, width=TEXT_WIDTH, points=6.5, most=gates)
-    while figure.get_figheight() > _TALLEST_INCHES and gates > 2 * model.qubits:
+        figure = diagram(circuit, readout, width=TEXT_WIDTH, points=6.5, most=gates)
+    while figure.get_figheight() > _TALLEST_INCHES and gates > 2 * circuit.num_qubits:
         gates = gates * 2 // 3
-        figure = diagram(model.circuit, model.readout, width=TEXT_WIDTH, points=6.5, most=gates)
+        figure = diagram(circuit, readout, width=TEXT_WIDTH, points=6.5, most=gates)
     if (excess := figure.get_figheight() / _TALLEST_INCHES) > 1:  # a single line of very many qubits
-        figure = diagram(model.circuit, model.readout, width=TEXT_WIDTH, points=6.5 / excess, most=gates)
+        figure = diagram(circuit, readout, width=TEXT_WIDTH, points=6.5 / excess, most=gates)
     return figure, gates

@@ -1,6 +1,7 @@
 """A prediction or a run as a short aligned text, and the phrases that its page shares."""
 
 from collections.abc import Iterator
+from statistics import median
 
 from hwqnn.backends.protocol import Cost
 from hwqnn.display import aligned, dollars, duration, plural
@@ -43,6 +44,8 @@ def run_summary(run: RunRecord) -> str:
         error = run.probes[0].angle_error
         beside = "" if error is None else f", beside angles that are {error:.2f} rad off"
         lines.append(("Probed rate", f"p̃ = {rate.value:.4f} ({rate.low:.4f} to {rate.high:.4f}){beside}"))
+    if run.comparison.readouts:
+        lines.append(("Read-outs", readouts_line(run)))
     if run.observed.metrics:
         lines.append(("Test scores", str(run.observed.metrics)))
     if has_price(run):
@@ -169,6 +172,20 @@ def model_line(prediction: PredictionRecord) -> str:
         f"{plural(sizes.two_qubit_gates, 'two-qubit gate')}; "
         f"{plural(sizes.copies, 'copy', 'copies')} on the chip"
     )
+
+
+def readouts_line(run: RunRecord) -> str:
+    """The spread of the measured qubits' rates and errors, for a run that maps them."""
+    checks = run.comparison.readouts
+    rates = {check.qubit: check.rate for check in checks}
+    errors = {check.qubit: check.error for check in checks if check.error is not None}
+    parts = [
+        f"{name} is {median(values.values()):.3f} (worst {max(values.values()):.3f}, on qubit "
+        f"{max(values, key=values.__getitem__)})"
+        for name, values in (("rate", rates), ("error", errors))
+        if values
+    ]
+    return f"Of {len(checks)} measured qubits, the median {' and the median '.join(parts)}."
 
 
 def training_line(prediction: PredictionRecord) -> str:

@@ -12,6 +12,7 @@ from hwqnn.records.result import Comparison, Observed, RunRecord
 from hwqnn.records.scores import Metrics
 from hwqnn.runs import audit
 from hwqnn.runs.comparison.costs import checked_costs
+from hwqnn.runs.comparison.readouts import checked_readouts
 from hwqnn.runs.comparison.verdict import with_words
 from hwqnn.runs.learning import FittedRates
 from hwqnn.runs.training import DeviceTraining
@@ -68,6 +69,7 @@ def run_record(
         noise_costs=checked_costs(training, fit, observed, sums),
         gradient=audit.gradient_check(sums),
         mitigation=audit.mitigation_effect(sums, experiment.job.execution.mitigation),
+        readouts=checked_readouts(training, journal),
     )
     changes = (training.smaller_batch, training.fallback)
     record = RunRecord(
