@@ -126,6 +126,7 @@ def plan(
     batch: Annotated[str | None, _values("auto")] = None,
     shots: Annotated[str | None, _values("auto")] = None,
     learning_rate: Annotated[str | None, _values("auto")] = None,
+    suppression: Annotated[str | None, _values("none,twirling,XY4 on IBM")] = None,
     out: Annotated[Path | None, typer.Option(help="The winning job; by default JOB-planned.yaml.")] = None,
     report: Annotated[Path | None, typer.Option(help="Also write a page with the chart.")] = None,
     force: ForceOption = False,
@@ -144,7 +145,8 @@ def plan(
     given = {
         name: [_number(name, word) for word in _words(name, text)] for name, text in lists.items() if text
     }
-    given |= {name: _words(name, text) for name, text in (("encoding", encoding), ("start", start)) if text}
+    words = {"encoding": encoding, "start": start, "suppression": suppression}
+    given |= {name: _words(name, text) for name, text in words.items() if text}
     space = SearchSpace(_words("devices", devices) if devices else [settings.device], **given)
     out = out or Path(f"{Path(job).stem}-planned.yaml")
     inputs = [job_path(job), Path(settings.data.source)]

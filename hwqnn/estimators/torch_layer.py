@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints
+from hwqnn.backends.options import check_options
 from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import is_cloud
 from hwqnn.errors import InputError, optional_import
@@ -96,7 +97,9 @@ class QNNLayer(torch.nn.Module):
                 "model has classical layers of its own. Use torch.nn.Linear around a plain circuit."
             )
         self.model = model.observing(job.model.observables) if job.model.observables else model
-        self.station = Station(self.model, device_for(job, loaded), job, kept)
+        believed = device_for(job, loaded)
+        check_options(job.cloud, believed.profile, believed.name)
+        self.station = Station(self.model, believed, job, kept)
         self.weight = torch.nn.Parameter(self._start(job))
         self._turns = Turns()
 

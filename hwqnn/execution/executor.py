@@ -1,5 +1,6 @@
 """The only way to a backend: through the budget and the journal."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Self, cast
 
@@ -12,6 +13,7 @@ from hwqnn.devices.device import Device
 from hwqnn.errors import HwqnnError, InputError
 from hwqnn.execution.cloud.dispatch import CloudDispatch
 from hwqnn.execution.journal.journal import Journal
+from hwqnn.execution.journal.keys import circuit_document
 from hwqnn.execution.journal.ledger import Submission
 from hwqnn.execution.wallet import Allowance, Wallet
 
@@ -107,14 +109,14 @@ class Executor:
         stored = self.journal.work(key)
         if stored.shots != work.shots:
             difference = f"{stored.shots} shots, not {work.shots}"
-        elif stored.copies != work.copies:
+        elif list(map(circuit_document, stored.copies)) != list(map(circuit_document, work.copies)):
             difference = "another circuit"
         elif stored.angles.shape != work.angles.shape or not np.allclose(
             stored.angles, work.angles, rtol=0, atol=SAME_ANGLE
         ):
             difference = "other angles"
         else:
-            return stored
+            return replace(stored, copies=work.copies)  # with their suppression, which is not stored
         raise InputError(
             f"The journal holds {key} with {difference}, so the job or its data changed after the run "
             "began. Undo the change, or start a new run in another folder."

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hwqnn.backends.options import SUPPRESSING
 from hwqnn.backends.registry import is_cloud
 from hwqnn.data.dataset import Samples
 from hwqnn.data.table import Table
@@ -22,7 +23,6 @@ from hwqnn.storage import digest
 
 # These may change while a run is under way.
 ADJUSTABLE = ("budget", "cloud")
-_SHAPING_COUNTS = {"twirl_gates", "twirl_readout", "twirls", "dynamical_decoupling"}
 # These say where something is, or how to read it. What was read stands in for them.
 _LOCATING: dict[str, Any] = {
     "device": True,
@@ -70,7 +70,7 @@ def same_device(first: str, second: str) -> bool:
 
 def cloud_identity(job: Job) -> dict[str, Any]:
     """The cloud options that change the counts."""
-    return job.cloud.model_dump(include=_SHAPING_COUNTS, exclude_defaults=True)
+    return job.cloud.model_dump(include=set(SUPPRESSING), exclude_defaults=True)
 
 
 def samples_identity(samples: Samples) -> str:
@@ -98,6 +98,7 @@ def device_identity(device: Device) -> str:
             "depolarizing": [noise.rate, noise.per] if noise else None,
             "profile": device.profile.model_dump(mode="json", exclude={"name", "description"}),
         }
+        | ({"suppression": device.suppression.names} if device.suppression else {})
     )
 
 

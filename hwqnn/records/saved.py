@@ -17,6 +17,7 @@ from hwqnn.devices.device import Depolarizing, Device
 from hwqnn.devices.noise import CALIBRATED
 from hwqnn.devices.profile import Profile
 from hwqnn.devices.snapshot import noise_document, read_noise
+from hwqnn.devices.suppression import UNSUPPRESSED, Suppression
 from hwqnn.execution.journal.keys import circuit_document, circuit_from
 from hwqnn.migrations import VERSIONS
 from hwqnn.model.model import Model
@@ -45,6 +46,7 @@ class StoredDevice(Record):
     noise: dict[str, Any] | None = None  # as it was believed to be; None for the calibration alone
     counted: tuple[str, ...] = ()  # the marks of the counts that the noise was learned from
     drawn_by_seed_alone: bool = False
+    suppression: Suppression = UNSUPPRESSED
 
     @classmethod
     def of(cls, device: Device) -> Self:
@@ -56,6 +58,7 @@ class StoredDevice(Record):
             noise=None if device.noise == CALIBRATED else noise_document(device.noise),
             counted=device.noise.counted,
             drawn_by_seed_alone=device.drawn_by_seed_alone,
+            suppression=device.suppression,
         )
 
     def device(self, calibration: Calibration | None) -> Device:
@@ -69,7 +72,7 @@ class StoredDevice(Record):
             device = Device(self.name, self.profile, calibration)
         if self.noise is not None:
             device = replace(device, noise=read_noise(self.noise, device.calibration, self.counted))
-        device = replace(device, drawn_by_seed_alone=self.drawn_by_seed_alone)
+        device = replace(device, drawn_by_seed_alone=self.drawn_by_seed_alone, suppression=self.suppression)
         return device.in_cloud() if self.cloud else device
 
 

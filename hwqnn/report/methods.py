@@ -356,7 +356,8 @@ def _mitigation(design: Design, _: Provenance) -> Iterator[Part]:
     if design.corrected:
         parts.append(" Errors in the gate angles were learned from the counts, and subtracted.")
     if design.suppression:
-        parts.append(f" The vendor applied {_listed(design.suppression)}.")
+        applied = "The vendor applied" if design.kind == "qpu" else "The simulation included"
+        parts.append(f" {applied} {_listed(design.suppression)}.")
     first, *rest = parts or ["No error mitigation was applied."]
     yield from (str(first).lstrip(), *rest)
 

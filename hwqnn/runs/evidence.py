@@ -27,7 +27,7 @@ _PURPOSES = {"check": "validation", "outputs": "step", "training": "step"}
 def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
     """Of the run in `journal` or, without one, of a quick training on the twin."""
     job, data, model = experiment.job, experiment.data, experiment.model
-    device, schedule, cloud = experiment.device, experiment.schedule, job.cloud
+    device, schedule = experiment.device, experiment.schedule
     on_twin = journal is None or schedule.shots is None
     kind = device.kind
     if on_twin:
@@ -35,11 +35,6 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
     noise = "learned" if device.noise.is_learned else "typical" if device.noise.belief else "calibrated"
     rows = {"train": len(data.train), "validation": len(data.validation), "test": len(data.test)}
     built_in = job.model.circuit is None and (journal is None or _is_built_in(experiment))
-    suppression = {
-        "gate twirling": cloud.twirl_gates,
-        "readout twirling": cloud.twirl_readout,
-        f"{cloud.dynamical_decoupling} dynamical decoupling": cloud.dynamical_decoupling,
-    }
     design = Design(
         device=device.name,
         kind=kind,
@@ -82,7 +77,7 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
         early_stopping=bool(schedule.checks),
         copies=len(experiment.placement.copies),
         mitigation=list(job.execution.mitigation),
-        suppression=[name for name, used in suppression.items() if used and kind == "qpu"],
+        suppression=device.suppression.names,
         seed=job.seed,
     )
     if journal is None:

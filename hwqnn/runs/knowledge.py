@@ -117,12 +117,12 @@ class Knowledge:
             probed = self._fit(keys[:1])
             later = [
                 part._replace(angles=part.angles + probed.offsets.get(part.circuit.qubits, 0.0))
-                for part in learning.journalled_counts(self._journal, keys[1:])
+                for part in learning.journalled_counts(self._journal, experiment.device, keys[1:])
             ]
             noise = fit_noise(probed.device, later, model=experiment.model, angles=False)
             self._fits[keys] = replace(probed, device=noise.device)
         else:
-            measured = learning.journalled_counts(self._journal, keys)
+            measured = learning.journalled_counts(self._journal, experiment.device, keys)
             self._fits[keys] = fit_noise(experiment.device, measured, model=experiment.model)
         return self._fits[keys]
 

@@ -18,6 +18,7 @@ from hwqnn.arrays import Floats
 from hwqnn.backends.counts import Counts
 from hwqnn.backends.protocol import Work
 from hwqnn.devices.belief import count_mark
+from hwqnn.devices.device import Device
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import array_digest
 from hwqnn.placement.placement import Placement
@@ -59,10 +60,11 @@ def trusted_keys(journal: Journal) -> tuple[str, ...]:
     return tuple(key for key in journal.complete_keys() if key not in failed)
 
 
-def journalled_counts(journal: Journal, keys: Iterable[str] | None = None) -> list[Measured]:
-    """By default from every measurement that is trusted."""
+def journalled_counts(journal: Journal, device: Device, keys: Iterable[str] | None = None) -> list[Measured]:
+    """Of the circuits as `device` twirled and decoupled them. By default from every trusted measurement."""
     works = {key: journal.work(key) for key in (trusted_keys(journal) if keys is None else keys)}
-    return measured_in((work, journal.counts(key, work)) for key, work in works.items())
+    found = measured_in((work, journal.counts(key, work)) for key, work in works.items())
+    return [part._replace(circuit=part.circuit.under(device.suppression)) for part in found]
 
 
 def measurement_marks(journal: Journal) -> dict[str, set[str]]:
@@ -90,7 +92,7 @@ def last_sent(journal: Journal) -> datetime | None:
 
 def fit_run(experiment: Experiment, journal: Journal) -> Fit | None:
     """The posterior given all of a run's counts; None if it has none."""
-    measured = journalled_counts(journal)
+    measured = journalled_counts(journal, experiment.device)
     if not measured:
         return None
     device, date = experiment.device, last_sent(journal)

@@ -122,7 +122,7 @@ def _run(path: Path, device: Device) -> _Source:
         log.warning("%s is a simulated run, so what is learned from it is its simulator's noise.", path)
     with folder.journal() as journal:
         marks = measurement_marks(journal)
-        measured = {key: journalled_counts(journal, [key]) for key in marks}
+        measured = {key: journalled_counts(journal, experiment.device, [key]) for key in marks}
         date = last_sent(journal)
     if not measured:
         raise Unusable(f"{path} has measured nothing yet.")

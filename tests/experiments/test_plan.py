@@ -23,6 +23,7 @@ from hwqnn.experiments.search.search import SearchSpace, _Search
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.storage import packaged
+from tests.circuits import device
 from tests.jobs import load_dataset, load_job
 
 NARROW = ("--layers", 1, "--steps", 5, "--batch", 8, "--shots", 32, "--start", "random")
@@ -88,7 +89,7 @@ def test_whatever_the_scores_nothing_beats_the_choice_on_both_counts(seed, monke
         return Candidate(changes, settings[job], "too dear" if settings[job].price.usd == 6 else None)
 
     monkeypatch.setattr(Candidates, "priced", priced)
-    monkeypatch.setattr("hwqnn.prediction.experiment.device_for", lambda *_: None)
+    monkeypatch.setattr("hwqnn.prediction.experiment.device_for", lambda *_: device("fake_manila"))
     monkeypatch.setattr(Candidates, "score", lambda _, trial, fold: trial.experiment.scores[fold])
     search = _Search(Job.load({"device": "a", "data": "iris", "training": {"steps": 9}}))
     chosen = search.through(SearchSpace(["a", "b"]))
@@ -97,6 +98,19 @@ def test_whatever_the_scores_nothing_beats_the_choice_on_both_counts(seed, monke
     assert not [trial for trial in usd if usd[trial] <= usd[chosen] and trial.score > chosen.score]
     for usual in (trial for trial in usd if "the defaults" in trial.names and usd[trial] < usd[chosen]):
         assert ttest_rel(chosen.scores, usual.scores).statistic >= 2
+
+
+def test_twirling_and_decoupling_are_tried_where_they_can_be_applied(plan):
+    options = ("--json", "--encoding", "linear", "--devices", "fake_manila,fake_garnet")
+    cloud = {"mode": "batch", "twirl_readout": True, "twirls": 1000}
+    result = plan(two_irises(), *options, "--suppression", "none,gate-twirling+XX", cloud=cloud)
+    tried = {(option["device"], *option["suppression"]): option for option in result["options"]}
+    twirled, plain = ("fake_manila", "gate twirling", "XX dynamical decoupling"), ("fake_manila",)
+    assert tried.keys() == {twirled, plain, ("fake_manila", "readout twirling"), ("fake_garnet",)}
+    assert tried[twirled]["cost"]["usd"] > tried[plain]["cost"]["usd"]
+    assert Experiment(load_job("job-planned.yaml")).price.usd == result["choice"]["cost"]["usd"]
+    assert "needs an IBM device" in plan(two_irises(), "--suppression", "XX", device="fake_garnet")[2]
+    assert "--suppression holds 'XX+XY4'" in plan(two_irises(), "--suppression", "XX+XY4")[2]
 
 
 def test_test_rows_have_no_say(plan):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
+from hwqnn.backends.options import without_idle_options
 from hwqnn.data.dataset import Dataset
 from hwqnn.execution.wallet import Wallet
 from hwqnn.job.job import Job
@@ -82,5 +83,12 @@ class Candidates:
         return self._folds[experiment.data, index]
 
     def _on(self, device: str) -> dict[str, Any]:
-        elsewhere = self.job.learned_file and device != self.job.device  # what was learned is of one chip
-        return {"device": device, "noise": "typical"} if elsewhere else {"device": device}
+        """The job's move to `device`, without what it says only of its own: learned noise, cloud options."""
+        changes: dict[str, Any] = {"device": device}
+        if device == self.job.device:
+            return changes
+        if self.job.learned_file:
+            changes["noise"] = "typical"
+        return changes | without_idle_options(
+            self.job.cloud, self.base.with_(changes).believed_device.profile
+        )

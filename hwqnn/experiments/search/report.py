@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from hwqnn.display import aligned, dollars
-from hwqnn.experiments.search.result import PlanResult
+from hwqnn.experiments.search.result import Option, PlanResult
 from hwqnn.job.file import FILE_FIELDS, changed_fields
 from hwqnn.report.page import render
 
@@ -37,7 +37,8 @@ def verdict(result: PlanResult) -> str:
         )
     best = max(result.baselines, key=lambda baseline: baseline.score)
     return (
-        f"Run on {choice.device} for {dollars(choice.cost.usd)}: the forecast {name} is {forecast}. "
+        f"Run on {choice.device}{_with_suppression(choice)} for {dollars(choice.cost.usd)}: "
+        f"the forecast {name} is {forecast}. "
         f"On the same rows, {best.name} reaches {score_text(result, best.score)} for free."
     )
 
@@ -49,9 +50,17 @@ def table_rows(result: PlanResult) -> list[tuple[list[str], bool]]:
         if option in result.frontier or option.names:
             cells = ["–" if value is None else str(value) for name, value in option if name in _SETTINGS]
             cells += [dollars(option.cost.usd), f"{option.cost.qpu_seconds:,.0f}"]
-            cells += [score_text(result, option.score), " and ".join(option.names)]
+            cells += [score_text(result, option.score), _remark(option)]
             rows.append((cells, option == result.choice))
     return rows
+
+
+def _remark(option: Option) -> str:
+    return " ".join(filter(None, [" and ".join(option.names), _with_suppression(option).lstrip()]))
+
+
+def _with_suppression(option: Option) -> str:
+    return f" with {' and '.join(option.suppression)}" if option.suppression else ""
 
 
 def plan_text(result: PlanResult) -> str:

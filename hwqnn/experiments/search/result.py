@@ -25,6 +25,7 @@ class Option(Record):
     batch: int
     shots: int
     learning_rate: float | str
+    suppression: list[str]  # twirling and decoupling
     cost: Cost
     score: float  # accuracy, or R²: the mean over the folds
     deviation: float  # of one fold's score
@@ -44,6 +45,7 @@ class Option(Record):
             batch=schedule.batch,
             shots=schedule.shots.mean if schedule.shots else 0,
             learning_rate=job.training.learning_rate,
+            suppression=job.cloud.suppression.names,
             cost=candidate.experiment.price,
             score=candidate.score,
             deviation=stdev(candidate.scores),

@@ -5,7 +5,8 @@ stands, and its model under the default training. One that is over the budget ge
 
 1. It varies one thing at a time about the best setting so far: the device, the start with the encoding, the
    layers, the twin's start again, the steps, the batch, the shots, the learning rate, and the device again.
-   A price is that of the whole run, with its evaluations and probes.
+   Last, on IBM, it tries twirling and decoupling. A price is that of the whole run, with its evaluations and
+   probes.
 2. It trains each affordable setting on the twin, with shot noise, in five-fold cross-validation over all rows
    but the test rows. Each fold has its own scaling, start and plausible device. A setting gets two folds, and
    the other three if it could still be the best or the choice. A score from two is adjusted for how hard they
@@ -30,6 +31,10 @@ The forecast trusts the job's `noise`, and is a mean over starting weights and v
 The winning job replaces an earlier plan, and any other file only with `--force`. A number for
 `--learning-rate` means Adam. Steps are halved until a setting fits the budget, and shots are raised to the
 device's minimum. Layers and encodings are not searched for a circuit or weights of one's own.
+
+`--suppression` takes `none`, `twirling` (of gates and readout), `gate-twirling`, `readout-twirling`, `XX`,
+`XpXm` and `XY4`, alone or joined by `+`. They are tried beside the job's own, on the best setting that runs
+on an IBM device. On a device other than the job's, cloud options that would have no effect are dropped.
 """
 
 import logging
@@ -38,9 +43,12 @@ from dataclasses import dataclass
 from itertools import product
 from operator import attrgetter
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, get_args
 
+from hwqnn.backends.options import SUPPRESSING, can_suppress
+from hwqnn.backends.protocol import CloudSpec
 from hwqnn.data.splits import FOLDS
+from hwqnn.devices.suppression import Decoupling
 from hwqnn.errors import InputError
 from hwqnn.experiments.search.candidates import Candidate, Candidates
 from hwqnn.experiments.search.result import Option, PlanResult, baselines
@@ -55,6 +63,14 @@ _DOUBT = 0.02  # how far the first folds may understate a score
 _SIZES = ("steps", "batch", "shots", "learning_rate")
 _METHOD = ("start", "optimizer", "gradient")
 _ORDER = attrgetter("order")
+_USUAL_SUPPRESSIONS = ("none", "twirling", "XY4")
+_SUPPRESSIONS: dict[str, dict[str, Any]] = {
+    "none": {},
+    "twirling": {"twirl_gates": True, "twirl_readout": True},
+    "gate-twirling": {"twirl_gates": True},
+    "readout-twirling": {"twirl_readout": True},
+    **{sequence: {"dynamical_decoupling": sequence} for sequence in get_args(Decoupling)},
+}
 
 log = logging.getLogger("hwqnn")
 
@@ -69,6 +85,7 @@ class SearchSpace:
     batch: Sequence[int | str] = ("auto",)
     shots: Sequence[int | str] = ("auto",)
     learning_rate: Sequence[float | str] = ("auto",)
+    suppression: Sequence[str] = ()  # by default the usual ones, where a device can apply them
 
 
 def plan_job(job: Job, space: SearchSpace) -> PlanResult:
@@ -96,6 +113,23 @@ def plan_job(job: Job, space: SearchSpace) -> PlanResult:
     )
 
 
+def _suppression(name: str, own: CloudSpec) -> dict[str, Any]:
+    """The changes to a job with the options `own` that give it just the techniques in `name`."""
+    wanted: dict[str, Any] = {}
+    for word in name.split("+"):
+        if word not in _SUPPRESSIONS or wanted.keys() & _SUPPRESSIONS[word].keys():
+            raise InputError(
+                f"--suppression holds {name!r}; expected one of {', '.join(_SUPPRESSIONS)}, or a twirling "
+                "and a sequence joined by +."
+            )
+        wanted |= _SUPPRESSIONS[word]
+    if wanted.keys() & _SUPPRESSIONS["twirling"].keys():
+        wanted["twirls"] = own.twirls
+    cloud = CloudSpec(**wanted)
+    differing = [field for field in SUPPRESSING if getattr(cloud, field) != getattr(own, field)]
+    return {f"cloud.{field}": getattr(cloud, field) for field in differing}
+
+
 class _Search:
     def __init__(self, job: Job) -> None:
         self.candidates = Candidates(job)
@@ -120,6 +154,10 @@ class _Search:
             for value in values:
                 device = Job.load(home | {"data": "X"}, {name: value}).device
                 _ = self.candidates.variant({"device": device}).believed_device
+        suppressions = [_suppression(name, job.cloud) for name in space.suppression or _USUAL_SUPPRESSIONS]
+        able = [name for name in space.devices if self.suppresses(name)]
+        if space.suppression and not able:
+            raise InputError("--suppression needs an IBM device or its stand-in, and the plan has none.")
         if job.training.shots != "exact":  # which no device can run
             self.add(home, "the job as it stands")
         self.add(defaults, DEFAULTS)
@@ -153,7 +191,14 @@ class _Search:
             if searched:  # steps that were halved to fit the budget do not carry over
                 best = self.best(searched).experiment.job
                 leader |= {name: attrgetter(name)(best) for name, values in axes.items() if len(values) > 1}
+        if on_ibm := [candidate for candidate in searched if candidate.changes["device"] in able]:
+            plain = self.best(on_ibm).changes
+            for suppression in suppressions:
+                self.add(plain | suppression)
         return self.choice()
+
+    def suppresses(self, device: str) -> bool:
+        return can_suppress(self.candidates.variant({"device": device}).believed_device.profile)
 
     def add(self, changes: dict[str, Any], name: str | None = None) -> Candidate | None:
         """Price a setting and, if it is affordable, give it a first score. None if it cannot run."""
