@@ -1,12 +1,15 @@
 """What a device answers: the bits that its shots read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hwqnn.arrays import Floats, Ints, generator
+from hwqnn.model.readout import Subsets, bits_of
 
 Bytes = NDArray[np.uint8]
 
@@ -25,11 +28,14 @@ class Counts:
         outcomes: (rows, copies, entries, bytes). Read-out r is bit r % 8 of byte r // 8.
         times: (rows, copies, entries). Entries with 0 fill up a row that has fewer shots than another.
         bits: The read-outs of each copy.
+        apart: The parities that an offline device drew separately. After a shot's read-outs, each in turn
+            has bits of its own, one for each read-out in it.
     """
 
     outcomes: Bytes
     times: NDArray[np.integer]
     bits: int
+    apart: Subsets = ()
 
     @classmethod
     def from_histogram(cls, histogram: Ints) -> "Counts":
@@ -49,7 +55,7 @@ class Counts:
         return cls.from_shots([np.packbits(bits, axis=-1, bitorder="little") for bits in shaped], readouts)
 
     @classmethod
-    def from_shots(cls, rows: Sequence[Bytes] | Bytes, bits: int) -> "Counts":
+    def from_shots(cls, rows: Sequence[Bytes], bits: int) -> "Counts":
         """From one (copies, shots, bytes) array of packed bits a row."""
         if bits <= HISTOGRAM_BITS:
             counted = [[np.bincount(shots[:, 0], minlength=1 << bits) for shots in row] for row in rows]
@@ -77,7 +83,8 @@ class Counts:
         for measured, part in parts:
             for row, outcomes, shots in zip(measured, part.outcomes, part.shots, strict=True):
                 found[row].append(outcomes[:, :shots])
-        return cls.from_shots([np.concatenate(row, axis=1) for row in found], first.bits)
+        whole = cls.from_shots([np.concatenate(row, axis=1) for row in found], first.bits)
+        return replace(whole, apart=first.apart)
 
     @property
     def shots(self) -> Ints:
@@ -93,14 +100,21 @@ class Counts:
             ones[..., place::8] = np.einsum("rce,rceb->rcb", self.times, holding >> place & 1, dtype=np.int64)
         return ones
 
-    def odd(self, subsets: Sequence[int]) -> Ints:
-        """How often each subset had odd parity: (rows, copies, subsets). Bit r of a subset is read-out r."""
+    def places(self, subset: int) -> Sequence[int]:
+        """Where in an outcome the bits of a parity lie. Bit r of the subset is read-out r."""
+        return self._own_places.get(subset) or bits_of(subset)
+
+    @cached_property
+    def _own_places(self) -> dict[int, range]:
+        ends = accumulate((subset.bit_count() for subset in self.apart), initial=self.bits)
+        return {subset: range(*span) for subset, span in zip(self.apart, pairwise(ends), strict=True)}
+
+    def odd(self, subsets: Subsets) -> Ints:
+        """How often each subset had odd parity: (rows, copies, subsets)."""
         odd = np.empty((*self.times.shape[:2], len(subsets)), dtype=np.int64)
         for at, subset in enumerate(subsets):
-            mask = np.frombuffer(subset.to_bytes(self.outcomes.shape[-1], "little"), dtype=np.uint8)
-            used = np.flatnonzero(mask)
-            folded = np.bitwise_xor.reduce(self.outcomes[..., used] & mask[used], axis=-1)
-            odd[..., at] = (self.times * (np.bitwise_count(folded) & 1)).sum(axis=-1)
+            parity = sum(self.outcomes[..., place // 8] >> place % 8 & 1 for place in self.places(subset))
+            odd[..., at] = (self.times * (parity & 1)).sum(axis=-1)
         return odd
 
     @property
@@ -111,23 +125,27 @@ class Counts:
         return np.asarray(self.times, dtype=np.int64)
 
     @property
-    def array(self) -> np.ndarray:
-        """As journals hold them: the histogram, or each shot's bytes with its `times` as one byte more."""
+    def arrays(self) -> list[np.ndarray]:
+        """As journals hold them: the histogram alone, or the outcomes, the times and each parity apart."""
         if self.bits <= HISTOGRAM_BITS:
-            return self.histogram
-        return np.concatenate([self.outcomes, self.times[..., None]], axis=-1)
+            return [self.histogram]
+        return [self.outcomes, self.times, np.array([f"{subset:x}" for subset in self.apart], dtype=bytes)]
 
     @classmethod
-    def from_array(cls, array: np.ndarray, bits: int) -> "Counts":
-        """The inverse of `array`."""
-        if bits <= HISTOGRAM_BITS and array.shape[2:] == (1 << bits,):
-            return cls.from_histogram(array)
-        if bits > HISTOGRAM_BITS and array.shape[3:] == (1 + -(-bits // 8),):
-            return cls(array[..., :-1], array[..., -1], bits)
-        raise ValueError(f"an array of shape {array.shape} holds no counts of {bits} read-outs")
+    def from_arrays(cls, arrays: Sequence[np.ndarray], bits: int) -> "Counts":
+        """The inverse of `arrays`."""
+        if bits <= HISTOGRAM_BITS and arrays[0].shape[2:] == (1 << bits,):
+            return cls.from_histogram(arrays[0])
+        if bits > HISTOGRAM_BITS and len(arrays) == 3:
+            outcomes, times, digits = arrays
+            apart = tuple(int(subset, 16) for subset in digits)
+            width = bits + sum(subset.bit_count() for subset in apart)
+            if outcomes.shape == (*times.shape, -(-width // 8)):
+                return cls(outcomes, times, bits, apart)
+        raise ValueError(f"an array of shape {arrays[0].shape} holds no counts of {bits} read-outs")
 
     def take(self, rows: slice | np.ndarray) -> "Counts":
-        return Counts(self.outcomes[rows], self.times[rows], self.bits)
+        return replace(self, outcomes=self.outcomes[rows], times=self.times[rows])
 
     def pooled(self, repeats: int) -> "Counts":
         """Of a table that was sent so many times over, one after another."""

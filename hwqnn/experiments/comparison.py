@@ -236,8 +236,8 @@ def _raw(named: Mapping[str, Run]) -> Files:
     for number, (name, run) in enumerate(named.items(), 1):
         folder = f"runs/{number}-{re.sub(r'[^A-Za-z0-9_]+', '-', name).strip('-'):.40}"
         listed.append((name, folder, run.result.simulated))
-        for file, text in run.raw_files():
-            yield f"{folder}/{file}", text
+        for file, content in run.raw_files():
+            yield f"{folder}/{file}", content
     if listed:
         yield "runs.csv", csv_text(["run", "folder", "simulated"], listed)
 

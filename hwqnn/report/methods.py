@@ -96,9 +96,14 @@ _SIMULATORS = {
     "aer": "hwqnn's density-matrix simulator with noise channels that Qiskit Aer built",
     "aer state vector": "Qiskit Aer's state-vector simulator",
     "density matrix": "hwqnn's density-matrix simulator",
+    "light cones": "hwqnn's exact tensor-network simulator of each output's light cone",
     "braket": "hwqnn's density-matrix simulator on the program as Braket's interpreter read it",
     "twin": "hwqnn's own simulator",
 }
+SEPARATE_DRAWS = (
+    "The simulator drew each output's shots separately, from its own distribution, so the correlations "
+    "between outputs that a device's shots have are missing."
+)
 _NOISES = {
     "calibrated": "",
     "typical": ", and added errors drawn at random from those typical of real devices",
@@ -220,7 +225,9 @@ def _device(design: Design, provenance: Provenance) -> Iterator[Part]:
 def _simulation(design: Design, _: Provenance) -> Iterator[Part]:
     if design.simulator:
         noise = _NOISES[design.noise] if design.kind == "offline chip" else ""
-        yield f"The simulation used {_SIMULATORS[design.simulator]}{noise}. {design.mismatch}".rstrip()
+        simulator, _, separately = design.simulator.partition(", ")
+        drawn = f"{SEPARATE_DRAWS} " if separately else ""
+        yield f"The simulation used {_SIMULATORS[simulator]}{noise}. {drawn}{design.mismatch}".rstrip()
 
 
 def _data(design: Design, _: Provenance) -> Iterator[Part]:

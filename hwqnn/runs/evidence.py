@@ -1,18 +1,23 @@
 """What lets others check a run: its design, its counts with their angles, its rows and its submissions."""
 
+import io
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from typing import cast
 
 import numpy as np
 from qiskit.circuit import Parameter
 
+from hwqnn.backends.counts import HISTOGRAM_BITS
 from hwqnn.backends.protocol import Work
+from hwqnn.backends.simulated.offline import OfflineDevice
 from hwqnn.compiler.native import NativeCircuit, side_by_side
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import array_digest
 from hwqnn.model.circuit_file import to_qasm
 from hwqnn.model.head import LabelStates, LinearHead, NoHead
+from hwqnn.model.readout import bits_of
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.provenance import Design
 from hwqnn.report.origin import data_name, held_out_name
@@ -96,12 +101,11 @@ def _simulator(experiment: Experiment) -> str | None:
     device, name = experiment.device, experiment.job.simulator
     if device.is_cloud:
         return None
-    if name != "aer" or device.has_chip:
-        return name
-    from hwqnn.backends.simulated.aer import AerDevice  # loads Aer
-
-    on_aer = AerDevice(device, experiment.job.seed).uses_state_vector(experiment.placement.best.native)
-    return "aer state vector" if on_aer else "density matrix"
+    if experiment.job.training.shots == "exact":
+        return "twin"
+    if len(experiment.model.readout) <= HISTOGRAM_BITS and (name != "aer" or device.has_chip):
+        return name  # without the time that building it takes
+    return cast(OfflineDevice, experiment.backend).method
 
 
 def _is_built_in(experiment: Experiment) -> bool:
@@ -115,10 +119,12 @@ def _is_built_in(experiment: Experiment) -> bool:
     return described.lowered.gates == experiment.model.lowered.gates
 
 
-def raw_files(experiment: Experiment, journal: Journal) -> Iterator[tuple[str, str]]:
-    """Each file's name and text. A run has only those that it has something for."""
+def raw_files(experiment: Experiment, journal: Journal) -> Iterator[tuple[str, str | bytes]]:
+    """Each file's name and content. A run has only those that it has something for."""
     circuits: dict[NativeCircuit, str] = {}
-    if lines := list(_count_lines(experiment, journal, circuits)):
+    if len(experiment.model.readout) > HISTOGRAM_BITS:
+        yield from _shot_files(experiment, journal, circuits)
+    elif lines := list(_count_lines(experiment, journal, circuits)):
         bits, slots = len(experiment.model.readout), experiment.model.angle_map.slots
         header = ["measurement", "purpose", "row", "circuit", "simulated"]
         header += [f"count_{outcome:0{bits}b}" for outcome in range(1 << bits)]
@@ -156,14 +162,40 @@ def raw_files(experiment: Experiment, journal: Journal) -> Iterator[tuple[str, s
 def _count_lines(
     experiment: Experiment, journal: Journal, circuits: dict[NativeCircuit, str]
 ) -> Iterator[str]:
-    """Names each circuit in `circuits` as it comes. No cell is a user's text, so none needs quoting."""
+    """No cell is a user's text, so none needs quoting."""
     simulated = not experiment.device.is_qpu
     for key, work, counts in journal.measurements():
-        names = [circuits.setdefault(copy, f"circuit_{len(circuits)}.qasm") for copy in work.copies]
+        names = _circuit_names(work, circuits)
         rows = zip(_purposes(experiment, key, work), counts.histogram, work.angles.round(10), strict=True)
         for row, (purpose, histograms, angles) in enumerate(rows):
             for name, histogram, sent in zip(names, histograms.tolist(), angles.tolist(), strict=True):
                 yield f"{key},{purpose},{row},{name},{simulated},{','.join(map(str, histogram + sent))}\n"
+
+
+def _shot_files(
+    experiment: Experiment, journal: Journal, circuits: dict[NativeCircuit, str]
+) -> Iterator[tuple[str, bytes]]:
+    """One for each measurement. As text, a whole chip's angles would take hundreds of megabytes."""
+    for key, work, counts in journal.measurements():
+        groups = [list(range(counts.bits)), *map(bits_of, counts.apart)]
+        content = io.BytesIO()
+        np.savez_compressed(
+            content,
+            purpose=_purposes(experiment, key, work),
+            circuit=_circuit_names(work, circuits),
+            simulated=not experiment.device.is_qpu,
+            angles=work.angles,
+            shots=counts.shots,
+            bits=counts.outcomes,
+            read_out=np.concatenate(groups),
+            group=np.repeat(np.arange(len(groups)), [len(group) for group in groups]),
+        )
+        yield f"shots/{key}.npz", content.getvalue()
+
+
+def _circuit_names(work: Work, circuits: dict[NativeCircuit, str]) -> list[str]:
+    """Of each copy. A new circuit is added to `circuits`."""
+    return [circuits.setdefault(copy, f"circuit_{len(circuits)}.qasm") for copy in work.copies]
 
 
 def _purposes(experiment: Experiment, key: str, work: Work) -> list[str]:

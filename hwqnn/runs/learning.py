@@ -81,7 +81,7 @@ def measurement_marks(journal: Journal) -> dict[str, set[str]]:
 
 def counts_mark(work: Work, counts: Counts) -> str:
     qubits = [circuit.qubits for circuit in work.copies]
-    return count_mark(f"{qubits} {array_digest(work.angles)} {array_digest(counts.array.astype(float))}")
+    return count_mark(f"{qubits} {array_digest(work.angles)} {array_digest(counts.arrays[0].astype(float))}")
 
 
 def last_sent(journal: Journal) -> datetime | None:

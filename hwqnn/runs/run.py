@@ -135,8 +135,8 @@ class Run(Summarized):
         with self._journal() as journal:
             return design_of(self._experiment, journal)
 
-    def raw_files(self) -> Iterator[tuple[str, str]]:
-        """The name and text of each file that a paper's folder holds for it: counts, circuits, rows, ids."""
+    def raw_files(self) -> Iterator[tuple[str, str | bytes]]:
+        """The name and content of each file in a paper's folder for it: counts, circuits, rows, ids."""
         with self._journal() as journal:
             yield from raw_files(self._experiment, journal)
         yield RESULT, self.result.changed(report=None).model_dump_json(indent=1)

@@ -136,21 +136,22 @@ def _sums(
     """
     listed = [bits_of(subset) for subset in parities.subsets]
     letters = np.concatenate(listed)
+    places = np.concatenate([counts.places(subset) for subset in parities.subsets])
     starts = np.cumsum([0, *map(len, listed[:-1])])
     used = np.unique(parities.coefficients.indices)
     weights = csr_array(-0.5 * parities.coefficients[:, used].T)
     entries = counts.times.shape[-1]
-    entries_at_once = max(1, _NUMBERS_AT_ONCE // max(len(letters), len(used), counts.bits))
+    entries_at_once = max(1, _NUMBERS_AT_ONCE // max(len(letters), len(used), 8 * counts.outcomes.shape[-1]))
     rows_at_once = max(1, entries_at_once // entries)
     sums = np.zeros((2, len(rows), parities.coefficients.shape[1]))
     for first_row in range(0, len(rows), rows_at_once):
         chunk = slice(first_row, first_row + rows_at_once)
-        zero, one = values[task[chunk]].T[..., None]
+        zero, one = values[task[chunk]].T[:, letters, :, None]
         for first in range(0, entries, entries_at_once):
             cells = rows[chunk], columns[chunk], slice(first, first + entries_at_once)
-            bits = np.unpackbits(counts.outcomes[cells], axis=-1, count=counts.bits, bitorder="little")
-            signs = np.where(np.moveaxis(bits, -1, 0).copy(), one, zero).reshape(counts.bits, -1)
-            shot = (weights @ np.multiply.reduceat(signs[letters], starts)).reshape(-1, *bits.shape[:2])
+            bits = np.unpackbits(counts.outcomes[cells], axis=-1, bitorder="little")
+            signs = np.where(np.moveaxis(bits, -1, 0)[places], one, zero).reshape(len(places), -1)
+            shot = (weights @ np.multiply.reduceat(signs, starts)).reshape(-1, *bits.shape[:2])
             for power in (1, 2):
                 sums[power - 1][chunk, used] += np.einsum("ore,re->ro", shot**power, counts.times[cells])
     return sums

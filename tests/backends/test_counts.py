@@ -18,7 +18,7 @@ def test_counts_give_the_sums_of_their_bits(bits, rng):
     rows, counts = drawn(bits, rng)
     chosen = rng.random((5, bits)) < 0.5
     subsets = [sum(1 << int(bit) for bit in np.flatnonzero(each)) for each in chosen]
-    for same in (counts, Counts.from_array(counts.array, bits)):
+    for same in (counts, Counts.from_arrays(counts.arrays, bits)):
         assert same.shots.tolist() == SHOTS
         assert (same.ones == [row.sum(axis=0) for row in rows]).all()
         assert (same.odd(subsets) == [(row.astype(int) @ chosen.T % 2).sum(axis=0) for row in rows]).all()
@@ -37,4 +37,4 @@ def test_a_histogram_of_many_bits_becomes_shots(rng):
 def test_an_array_of_another_width_is_refused(rng):
     for stored, read in [(3, 4), (8, 9), (9, 8), (16, 17)]:
         with pytest.raises(ValueError, match="holds no counts"):
-            Counts.from_array(drawn(stored, rng)[1].array, read)
+            Counts.from_arrays(drawn(stored, rng)[1].arrays, read)

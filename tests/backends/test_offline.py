@@ -64,7 +64,7 @@ def test_memory_does_not_grow_with_the_rows_of_a_deep_circuit(rng):
 @pytest.mark.parametrize(
     ("simulator", "name", "size", "message"),
     [
-        ("aer", "fake_torino", 13, "needs 13 of its 13 at once. Set simulator: twin"),
+        ("aer", "fake_torino", 13, "has 13, and is too deep .* set simulator: twin"),
         ("aer", "ideal", 23, "22 without noise"),
         ("braket", "fake_forte", 13, "holds 12 qubits"),
         ("twin", "ideal", 23, "needs 23 qubits at once"),

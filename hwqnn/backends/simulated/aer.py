@@ -1,8 +1,9 @@
 """The default offline device: Aer's noise channels on each copy's active qubits."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 from math import inf
+from typing import Literal
 
 import numpy as np
 from qiskit import QuantumCircuit
@@ -11,81 +12,151 @@ from qiskit.circuit.library import iSwapGate
 from qiskit_aer import AerSimulator
 from qiskit_aer.library import SaveProbabilities
 
-from hwqnn.arrays import Floats
-from hwqnn.backends.counts import Counts, draw_counts
+from hwqnn.arrays import Floats, generator
+from hwqnn.backends.counts import HISTOGRAM_BITS, Bytes, Counts, draw_counts
 from hwqnn.backends.protocol import Work
 from hwqnn.backends.simulated.batched import BatchedCircuit
 from hwqnn.backends.simulated.channels import confusion, noisy_steps
+from hwqnn.backends.simulated.cones import Cones
+from hwqnn.backends.simulated.drawing import (
+    MOST_JOINT_BITS,
+    SeparateDraws,
+    counts_of,
+    distribution_of,
+    drawn_together,
+)
 from hwqnn.backends.simulated.steps import Channel, Step
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.device import Device
 from hwqnn.errors import HwqnnError, InputError
 from hwqnn.model.gates import append_gates
+from hwqnn.model.readout import Subsets
 
 MAX_QUBITS = 12  # in the density matrix at once
 MAX_NOISELESS_QUBITS = 22
+_NARROW_QUBITS = 6  # a density matrix of so few at once is quicker than planning the light cones
 _STEPS_A_CALL = 200_000  # Aer holds a copy of the circuit for each row
 _KEPT_SLOTS = 50_000  # the matrices of so many angles take up to 1 GB; more are built anew for each call
 
+Method = Literal["density matrix", "state vector", "light cones"]
+
 
 class AerDevice:
-    """`global_rate` is the total depolarizing of one of the papers' devices."""
+    """`global_rate` is the total depolarizing of one of the papers' devices.
 
-    def __init__(self, device: Device, seed: int, global_rate: float = 0.0) -> None:
-        self._calibration = device.calibration
-        self._noise = device.noise
+    `subsets` are the parities that will be read from the counts, in case they must be drawn separately.
+    """
+
+    def __init__(self, device: Device, seed: int, global_rate: float = 0.0, subsets: Subsets = ()) -> None:
         self._seed = seed
-        self._global_rate = global_rate
-        self._batched = cache(self._build)
-        self._confusion = cache(lambda copy: confusion(copy, device.calibration, device.noise))
+        self._copy = cache(lambda circuit, beside: _Copy(circuit, beside, device, global_rate, subsets))
 
     def sample(self, key: str, work: Work) -> Counts:
-        return draw_counts(self.probabilities(work), work.shots, self._seed, key)
+        bits = len(work.copies[0].readout)
+        if bits <= HISTOGRAM_BITS:
+            return draw_counts(self.probabilities(work), work.shots, self._seed, key)
+        rng = generator(self._seed, f"shots {key}")
+        copies = list(self._copies(work))
+        # All copies must lay their bits out alike, so the first decides.
+        separately = copies[0].method == "light cones"
+        draw = _Copy.drawn_separately if separately else _Copy.drawn_together
+        drawn = [draw(copy, work.angles[:, at], work.shots, rng) for at, copy in enumerate(copies)]
+        return counts_of(drawn, bits, copies[0].draws.apart if separately else ())
 
     def probabilities(self, work: Work) -> Floats:
-        """(rows, copies, outcomes). Each copy is simulated apart, disturbed by those that it touches."""
-        copies = []
-        in_use = frozenset(qubit for copy in work.copies for qubit in copy.qubits)
-        for at, copy in enumerate(work.copies):
-            batched = self._batched(copy, in_use.difference(copy.qubits))
-            if self._seconds(copy, batched) == self._vector_seconds(copy):
-                exact = run_on_aer(copy.gates, copy.readout, work.angles[:, at])
-            else:
-                exact = batched.probabilities(work.angles[:, at])
-            copies.append(exact @ self._confusion(copy))
-            if work.angles[0].size > _KEPT_SLOTS:
-                self._batched.cache_clear()
-        exact = np.stack(copies, axis=1)
-        return (1 - self._global_rate) * exact + self._global_rate / exact.shape[-1]
+        """(rows, copies, outcomes), for few read-outs."""
+        copies = [copy.probabilities(work.angles[:, at]) for at, copy in enumerate(self._copies(work))]
+        return np.stack(copies, axis=1)
 
     def row_seconds(self, copy: NativeCircuit) -> float:
         """About how long a row of one copy takes. A copy that is too wide is refused."""
-        return self._seconds(copy, self._batched(copy, frozenset()))
+        alone = self._copy(copy, frozenset())
+        return alone.seconds[alone.method]
 
-    def uses_state_vector(self, copy: NativeCircuit) -> bool:
-        """Whether Aer's own simulator runs this copy. Otherwise Aer only builds the channels."""
-        return self.row_seconds(copy) == self._vector_seconds(copy)
+    def method(self, copy: NativeCircuit) -> Method:
+        """What runs this copy. The state vector is Aer's own; otherwise Aer only builds the channels."""
+        return self._copy(copy, frozenset()).method
 
-    def _build(self, copy: NativeCircuit, beside: frozenset[int]) -> BatchedCircuit:
-        return BatchedCircuit(noisy_steps(copy, self._calibration, self._noise, beside=beside), copy.readout)
+    def _copies(self, work: Work) -> Iterator["_Copy"]:
+        """Each copy is simulated apart, disturbed by those that it touches."""
+        in_use = frozenset(qubit for copy in work.copies for qubit in copy.qubits)
+        for copy in work.copies:
+            yield self._copy(copy, in_use.difference(copy.qubits))
+            if work.angles[0].size > _KEPT_SLOTS:
+                self._copy.cache_clear()
 
-    def _seconds(self, copy: NativeCircuit, batched: BatchedCircuit) -> float:
-        seconds = min(
-            self._vector_seconds(copy), batched.row_seconds if batched.size <= 4**MAX_QUBITS else inf
+
+class _Copy:
+    """One copy under its noise, by whichever method is the quickest."""
+
+    def __init__(
+        self, circuit: NativeCircuit, beside: frozenset[int], device: Device, rate: float, subsets: Subsets
+    ) -> None:
+        calibration = device.calibration
+        steps = noisy_steps(circuit, calibration, device.noise, beside=beside)
+        self._circuit = circuit
+        self._device = device
+        self._rate = rate
+        self._misreads = np.array(
+            circuit.misreads(device.noise.figures(calibration, circuit.measured_qubits))
         )
-        if seconds == inf:
-            raise InputError(
-                f"simulator is 'aer', which holds {MAX_QUBITS} qubits at once, or {MAX_NOISELESS_QUBITS} "
-                f"without noise, and the circuit needs {batched.size.bit_length() // 2} of its "
-                f"{len(copy.qubits)} at once. Set simulator: twin."
-            )
+        self._batched = BatchedCircuit(steps, circuit.readout)
+        self._cones = Cones(steps, circuit.readout, self._misreads)
+        self.draws = SeparateDraws(len(circuit.readout), subsets)
+
+    @cached_property
+    def seconds(self) -> dict[Method, float]:
+        """Of a row, by each method that can run it and is worth trying."""
+        circuit, size = self._circuit, self._batched.size
+        bits = len(circuit.readout)
+        seconds: dict[Method, float] = {}
+        if not self._device.calibration.qubits and len(circuit.qubits) <= MAX_NOISELESS_QUBITS:
+            seconds["state vector"] = 1e-4 + len(circuit.gates) * (2e-6 + 2e-9 * 2 ** len(circuit.qubits))
+        if size <= 4**MAX_QUBITS:
+            seconds["density matrix"] = self._batched.row_seconds
+        # A histogram takes a cone for each of its outcomes.
+        if not seconds or (size > 4**_NARROW_QUBITS and not MOST_JOINT_BITS < bits <= HISTOGRAM_BITS):
+            needed = self.draws.needed if bits > HISTOGRAM_BITS else tuple(range(1, 2**bits))
+            seconds["light cones"] = self._cones.row_seconds(needed, min(seconds.values(), default=inf))
         return seconds
 
-    def _vector_seconds(self, copy: NativeCircuit) -> float:
-        """A row's time on Aer's state vector, which is the quicker for a wide circuit without noise."""
-        if self._calibration.qubits or len(copy.qubits) > MAX_NOISELESS_QUBITS:
-            return inf
-        return 1e-4 + len(copy.gates) * (2e-6 + 2e-9 * 2 ** len(copy.qubits))
+    @cached_property
+    def method(self) -> Method:
+        method = min(self.seconds, key=self.seconds.__getitem__)
+        if self.seconds[method] == inf:
+            raise InputError(
+                f"simulator is 'aer', which holds {MAX_QUBITS} qubits at once, or {MAX_NOISELESS_QUBITS} "
+                f"without noise. The circuit has {len(self._circuit.qubits)}, and is too deep to simulate "
+                "one output at a time. Use fewer layers, or set simulator: twin."
+            )
+        return method
+
+    def probabilities(self, angles: Floats) -> Floats:
+        """(rows, outcomes), misreadings included."""
+        if self.method == "light cones":
+            means = self._means(angles, tuple(range(1, 2 ** len(self._misreads))))
+            return distribution_of(np.insert(means, 0, 1.0, axis=1))
+        return self._before_misreading(angles) @ self._confusion
+
+    def drawn_together(self, angles: Floats, shots: int, rng: np.random.Generator) -> Bytes:
+        return drawn_together(self._before_misreading, self._misreads, angles, shots, rng)
+
+    def drawn_separately(self, angles: Floats, shots: int, rng: np.random.Generator) -> Bytes:
+        return self.draws.drawn(self._means, angles, shots, rng)
+
+    @cached_property
+    def _confusion(self) -> Floats:
+        return confusion(self._circuit, self._device.calibration, self._device.noise)
+
+    def _before_misreading(self, angles: Floats) -> Floats:
+        if self.method == "state vector":
+            exact = run_on_aer(self._circuit.gates, self._circuit.readout, angles)
+        else:
+            exact = self._batched.probabilities(angles)
+        return (1 - self._rate) * exact + self._rate / exact.shape[-1]
+
+    def _means(self, angles: Floats, subsets: Subsets) -> Floats:
+        return (1 - self._rate) * self._cones.means(angles, subsets)
 
 
 def run_on_aer(steps: Sequence[Step], readout: Sequence[int], angles: Floats) -> Floats:

@@ -88,14 +88,14 @@ class BatchedCircuit:
             for step in steps:
                 step = step._replace(wires=tuple(map(wires.index, step.wires)))
                 if isinstance(step, Channel) or step.slot is None:
-                    terms = _transfer(step, len(wires)) @ terms
+                    terms = transfer_matrix(step, len(wires)) @ terms
                     continue
                 if len(slots) == _MOST_SLOTS:
                     blocks.append(_Block(wires, slots, terms, (4,) * len(wires)))
                     slots = ()
                     terms = np.eye(4 ** len(wires))[None]
                 slots += (step.slot,)
-                turned = _rotation(step._replace(slot=None), len(wires)) @ terms[:, None]
+                turned = rotation_terms(step._replace(slot=None), len(wires)) @ terms[:, None]
                 terms = turned.reshape(-1, *terms.shape[1:])
             ends = [self._end(wire, at) for wire in wires]
             blocks.append(_Block(wires, slots, reduce(np.kron, ends[::-1]) @ terms, tuple(map(len, ends))))
@@ -175,23 +175,23 @@ def _narrow_order(groups: list[_Group]) -> list[_Group]:
 
 
 @lru_cache(maxsize=1024)
-def _rotation(gate: Gate, width: int) -> Floats:
+def rotation_terms(gate: Gate, width: int) -> Floats:
     """A, B and C in A + B cos θ + C sin θ, the transfer matrix of `gate` turned further by θ."""
     none, quarter, half = (
-        _transfer(gate._replace(offset=(gate.offset or 0.0) + turn), width) for turn in (0, pi / 2, pi)
+        transfer_matrix(gate._replace(offset=(gate.offset or 0.0) + turn), width) for turn in (0, pi / 2, pi)
     )
     mean = (none + half) / 2
     return np.array([mean, none - mean, quarter - mean])
 
 
 @lru_cache(maxsize=8192)
-def _transfer(step: Step, width: int) -> np.ndarray:
+def transfer_matrix(step: Step, width: int) -> np.ndarray:
     """The transfer matrix of a fixed step, among `width` wires."""
     if len(step.wires) < width:
-        alone = _transfer(step._replace(wires=(0,)), 1)
+        alone = transfer_matrix(step._replace(wires=(0,)), 1)
         return np.kron(alone, _KEEP) if step.wires[0] else np.kron(_KEEP, alone)
     if step.wires == (1, 0):
-        turned = _transfer(step._replace(wires=(0, 1)), 2)
+        turned = transfer_matrix(step._replace(wires=(0, 1)), 2)
         return turned.reshape(4, 4, 4, 4).transpose(1, 0, 3, 2).reshape(16, 16)
     if isinstance(step, Channel):
         return np.array(PTM(step.superop).data.real)

@@ -4,20 +4,26 @@ See docs/reference/noise.md.
 """
 
 from dataclasses import replace
-from functools import cache, lru_cache
-from typing import Literal, Protocol
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Literal, Protocol, cast
 
 import numpy as np
 
-from hwqnn.backends.counts import Counts, draw_counts
+from hwqnn.arrays import Floats, generator
+from hwqnn.backends.counts import HISTOGRAM_BITS, Counts, draw_counts
 from hwqnn.backends.protocol import Cost, Simulator, Work
+from hwqnn.backends.simulated.drawing import SeparateDraws, counts_of
 from hwqnn.backends.simulated.mismatch import Mismatch
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.device import Device
 from hwqnn.model.model import Model
+from hwqnn.model.readout import Subsets
 from hwqnn.twin.choice import affordable_twin
-from hwqnn.twin.twin import global_rate
+from hwqnn.twin.twin import Twin, global_rate
+
+if TYPE_CHECKING:
+    from hwqnn.backends.simulated.aer import AerDevice
 
 
 class _TimedSimulator(Simulator, Protocol):
@@ -31,19 +37,35 @@ class TwinSampler:
     def __init__(self, model: Model, device: Device, seed: int) -> None:
         self._twin = cache(lambda copy, beside: affordable_twin(CompiledModel(model, device, copy, beside)))
         self._seed = seed
+        self._draws = SeparateDraws(len(model.readout), _parities_read(model))
 
     def sample(self, key: str, work: Work) -> Counts:
         in_use = {qubit for copy in work.copies for qubit in copy.qubits}
-        copies = [
-            self._twin(copy, tuple(sorted(in_use.difference(copy.qubits)))).distribution(work.angles[:, at])
-            for at, copy in enumerate(work.copies)
+        twins = [self._twin(copy, tuple(sorted(in_use.difference(copy.qubits)))) for copy in work.copies]
+        bits = len(work.copies[0].readout)
+        if bits <= HISTOGRAM_BITS:
+            exact = [twin.distribution(work.angles[:, at]) for at, twin in enumerate(twins)]
+            return draw_counts(np.stack(exact, axis=1), work.shots, self._seed, key)
+        rng = generator(self._seed, f"shots {key}")
+        drawn = [
+            self._draws.drawn(partial(_means, twin), work.angles[:, at], work.shots, rng)
+            for at, twin in enumerate(twins)
         ]
-        return draw_counts(np.stack(copies, axis=1), work.shots, self._seed, key)
+        return counts_of(drawn, bits, self._draws.apart)
 
     def row_seconds(self, copy: NativeCircuit) -> float:
         twin = self._twin(copy, ())
         twin.at(np.zeros((0, copy.slots)))  # refuses a circuit that is too wide
         return 1e-6 + 5e-10 * twin.work
+
+
+def _means(twin: Twin, angles: Floats, subsets: Subsets) -> Floats:
+    return 1 - 2 * twin.parities(subsets).at(angles)
+
+
+def _parities_read(model: Model) -> Subsets:
+    settings = model.observables.parities if model.observables else ()
+    return tuple(subset for setting in settings for subset in setting.subsets)
 
 
 SimulatorName = Literal["aer", "braket", "twin"]
@@ -84,6 +106,20 @@ class OfflineDevice:
             work = replace(work, angles=work.angles + np.array(offsets))
         return self._simulator(self._mismatch.scale_at(work.progress)).sample(key, work)
 
+    @property
+    def method(self) -> str:
+        """What computes the counts, as a run's record names it."""
+        native = self._compiled.native
+        is_wide = len(native.readout) > HISTOGRAM_BITS
+        if self._name != "aer":
+            return "twin, separately" if self._name == "twin" and is_wide else self._name
+        method = cast("AerDevice", self._simulator(self._mismatch.noise_scale)).method(native)
+        if method == "light cones":
+            return "light cones, separately" if is_wide else method
+        if self._compiled.device.has_chip:
+            return "aer"
+        return "aer state vector" if method == "state vector" else method
+
     def _build(self, scale: float) -> _TimedSimulator:
         device = replace(self._compiled.device, noise=self._compiled.device.noise.scaled(scale))
         if self._name == "twin":
@@ -92,7 +128,7 @@ class OfflineDevice:
         if self._name == "aer":
             from hwqnn.backends.simulated.aer import AerDevice
 
-            return AerDevice(device, self._seed, rate)
+            return AerDevice(device, self._seed, rate, _parities_read(self._compiled.model))
         from hwqnn.backends.simulated.braket import BraketSimulator
 
         return BraketSimulator(device, self._seed)

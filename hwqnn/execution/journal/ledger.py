@@ -7,7 +7,7 @@ import numpy as np
 from hwqnn.arrays import Ints
 from hwqnn.backends.counts import Counts
 from hwqnn.backends.protocol import Cost, Work
-from hwqnn.execution.journal.store import Store, pack, unpack
+from hwqnn.execution.journal.store import Store, pack, unpack, unpack_all
 from hwqnn.storage import decoding
 
 SESSION = "(session)"
@@ -50,7 +50,7 @@ class Ledger:
             *(submission.sent, submission.job_id, submission.duplicate, submission.ended, submission.failure),
             *_plain(submission.cost),
             pack(submission.rows),
-            None if counts is None else pack(counts.array),
+            None if counts is None else pack(*counts.arrays),
         ]
         with self.store.transaction() as database:
             cursor = database.execute(
@@ -128,7 +128,7 @@ class Ledger:
         bits = len(work.copies[0].readout)
         with decoding(self.store.path):
             return [
-                (round_, unpack(rows), Counts.from_array(unpack(counts), bits))
+                (round_, unpack(rows), Counts.from_arrays(unpack_all(counts), bits))
                 for round_, rows, counts in found
             ]
 

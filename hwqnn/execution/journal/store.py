@@ -138,15 +138,25 @@ def _new_database() -> sqlite3.Connection:
     return database
 
 
-def pack(array: np.ndarray) -> bytes:
-    """NumPy's .npy format, compressed: shifted rows of angles are nearly all alike."""
+def pack(*arrays: np.ndarray) -> bytes:
+    """NumPy's .npy format for each in turn, compressed: shifted rows of angles are nearly all alike."""
     buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
+    for array in arrays:
+        np.save(buffer, array, allow_pickle=False)
     return zlib.compress(buffer.getbuffer(), 1)
 
 
 def unpack(blob: bytes) -> np.ndarray:
+    return unpack_all(blob)[0]
+
+
+def unpack_all(blob: bytes) -> list[np.ndarray]:
     try:
-        return np.load(io.BytesIO(zlib.decompress(blob)), allow_pickle=False)
+        content = zlib.decompress(blob)
+        buffer = io.BytesIO(content)
+        arrays = [np.load(buffer, allow_pickle=False)]
+        while buffer.tell() < len(content):
+            arrays.append(np.load(buffer, allow_pickle=False))
     except (zlib.error, EOFError, ValueError, TypeError) as error:
         raise damaged("An array in the journal", error) from None
+    return arrays
