@@ -46,10 +46,10 @@ counts.csv        A line for each copy of the circuit in each row of each measur
                   its purpose, its circuit, how often each outcome came, and the angles that were sent, in
                   radians. In count_01, the first read-out is the bit on the right. A copy that had nothing to
                   do in a row ran with all its angles 0.
-shots/*.npz       In its place past 8 read-outs, a file for each measurement, for numpy.load: purpose, circuit,
-                  angles[row, copy], shots[row] and bits[row, copy, shot], which numpy.unpackbits opens with
-                  bitorder="little". Bit i is of read-out read_out[i]. group[i] is 0, except on the bits that a
-                  simulator drew for one parity by itself.
+shots/*.npz       In its place past 8 read-outs, a file for each measurement, for numpy.load: purpose,
+                  circuit, angles[row, copy], shots[row] and bits[row, copy, shot], which numpy.unpackbits
+                  opens with bitorder="little". Bit i is of read-out read_out[i]. group[i] is 0, except on the
+                  bits that a simulator drew for one parity by itself.
 circuit_N.qasm    The circuits that these name, as compiled, with angle_0, angle_1, ... as inputs.
 rows.csv          The rows of each split: a text file's or a sheet's lines from 1, or else indices from 0.
 submissions.csv   The vendor's ids, with when each was sent and how it ended.

@@ -103,7 +103,7 @@ def test_parities_come_right_through_the_journal_and_readout_mitigation(
     compiled = hwqnn.compile_model(model, misreading_chip() if name == "misreads" else device(name))
     turns = rng.uniform(0.5, 2.5, qubits // 2)
     z = np.cos(turns).repeat(2) * np.resize([1, -1], qubits)
-    expected = [*z, -1, z[1] * z[8], -z[4], 1, -z[1]][: len(observables)]
+    expected = [*z, -1, z[1] * z[8], -z[4], 1, z[1] * (-1) ** (qubits // 2 - 1)][: len(observables)]
 
     offline = OfflineDevice(compiled, "twin" if simulator == "twin" else "aer")
     assert offline.method == method
