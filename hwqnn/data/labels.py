@@ -15,7 +15,7 @@ from pydantic import model_validator
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.data.spec import Label, Task
-from hwqnn.model.head import REGRESSION_SPREAD, Head, LabelStates, NoHead
+from hwqnn.model.head import REGRESSION_SPREAD, Head, NoHead, answers_classes
 from hwqnn.spec import Spec
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ class Labels(Spec):
         head = model.head
         if isinstance(head, NoHead):
             return model.readouts == self.readouts
-        if head.softmax or isinstance(head, LabelStates):
+        if answers_classes(head):
             return head.answers == len(self.classes)
         return self.task == "regression" and head.answers == self.readouts
 

@@ -5,7 +5,7 @@ What a head gives are the model's *answers*. Its own weights are the last of the
 See docs/reference/models.md.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -132,6 +132,54 @@ class LabelStates:
 
 
 @dataclass(frozen=True)
+class Expectations:
+    """Qiskit's conventions: a regression's value is ⟨O⟩ itself, and the class is that of the largest ⟨O⟩.
+
+    The answers are ½ + ⟨O⟩/`span`. One observable tells two classes apart by its sign, + for the later.
+
+    Attributes:
+        norms: Each observable's ‖O‖₁.
+        classes: How many classes there are; 0 for a regression.
+    """
+
+    norms: tuple[float, ...]
+    classes: int = 0
+
+    weights = 0
+    softmax = False
+
+    @property
+    def readouts(self) -> int:
+        return len(self.norms)
+
+    @property
+    def answers(self) -> int:
+        return self.classes or self.readouts
+
+    @property
+    def span(self) -> float:
+        """The width of the range that the expectations can take."""
+        return 2 * max(self.norms)
+
+    def for_classes(self, classes: int) -> "Expectations":
+        """For so many classes, if there is an observable for each, or one for two."""
+        return replace(self, classes=classes if classes == max(2, self.readouts) else 0)
+
+    def __call__(self, weights: Floats, outputs: Floats) -> Floats:
+        return 0.5 + (0.5 - outputs) @ self._directions.T
+
+    def backward(
+        self, weights: Floats, outputs: Floats, answers: Floats, slopes: Floats
+    ) -> tuple[Floats, Floats]:
+        return -slopes @ self._directions, slopes[..., :0]
+
+    @property
+    def _directions(self) -> Floats:
+        shares = np.diag(self.norms) / max(self.norms)
+        return np.vstack([-shares, shares]) if self.answers > self.readouts else shares
+
+
+@dataclass(frozen=True)
 class NoHead:
     """The answers are the outputs."""
 
@@ -147,4 +195,33 @@ class NoHead:
         return slopes, slopes[..., :0]
 
 
-Head = NoHead | LinearHead | LabelStates
+@dataclass(frozen=True)
+class ClassProbabilities:
+    """Each output is the probability of one class already."""
+
+    answers: int
+
+    weights = 0
+    softmax = False
+
+    @property
+    def readouts(self) -> int:
+        return self.answers
+
+    def __call__(self, weights: Floats, outputs: Floats) -> Floats:
+        return outputs
+
+    def backward(
+        self, weights: Floats, outputs: Floats, answers: Floats, slopes: Floats
+    ) -> tuple[Floats, Floats]:
+        return slopes, slopes[..., :0]
+
+
+def answers_classes(head: "Head") -> bool:
+    """Whether it has an answer for each class."""
+    if isinstance(head, Expectations):
+        return head.classes > 0
+    return head.softmax or isinstance(head, LabelStates | ClassProbabilities)
+
+
+Head = NoHead | LinearHead | LabelStates | Expectations | ClassProbabilities

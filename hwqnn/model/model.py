@@ -20,7 +20,8 @@ from hwqnn.errors import InputError
 from hwqnn.model import blocks as encodings
 from hwqnn.model.angles import AngleMap, ModelAngles
 from hwqnn.model.blocks import hardware_efficient
-from hwqnn.model.head import Head, LabelStates, LinearHead, NoHead
+from hwqnn.model.formulas import Formulas
+from hwqnn.model.head import Expectations, Head, LabelStates, LinearHead, NoHead
 from hwqnn.model.lattice import Graph, lattice_stack
 from hwqnn.model.layers import check_size, stack
 from hwqnn.model.lowering import Lowered, as_written, final_wires, light_cones, lower, wires_of
@@ -29,6 +30,8 @@ from hwqnn.model.transforms import Transform
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from hwqnn.model.imported import Imported
 
 MAX_DRAWN_GATES = 1_000
 MAX_WEIGHTS = 500_000  # with the linear encoding's
@@ -41,8 +44,8 @@ _FIRST_HEAD = 0.3  # head weights of about 1 are confident, and a start should n
 class Model(Summarized):
     """A quantum neural network. Its outputs are P(1) on each read-out qubit, or its observables.
 
-    Build one with `reuploading`, `lattice`, `from_circuit` or `from_qnode`. Weights and rows are
-    arguments of whatever evaluates it.
+    Build one with `reuploading`, `lattice`, `from_circuit`, `from_qiskit` or `from_qnode`. Weights and rows
+    are arguments of whatever evaluates it.
 
     Attributes:
         circuit: The unitary circuit, with its parameters unbound.
@@ -58,6 +61,7 @@ class Model(Summarized):
         head: What turns the outputs into class probabilities or values. Its weights come last.
         observables: On the read-out qubits. If given, each has an output in place of a qubit's P(1).
         start: The weights that a run starts from, unless its job sets `model.weights`.
+        may_ignore_features: Whether a feature that reaches no read-out gets a note, and is no error.
         graph: For a lattice, the device's qubits and couplers that it was built on.
 
     Example:
@@ -81,6 +85,7 @@ class Model(Summarized):
     observables: Readout | None = None
     start: tuple[float, ...] | None = None
     graph: Graph | None = None
+    may_ignore_features: bool = False
 
     def __post_init__(self) -> None:
         named = [*self.input_parameters, *self.weight_parameters]
@@ -110,13 +115,13 @@ class Model(Summarized):
             raise InputError(
                 f"The head takes {self.head.readouts} outputs, and the circuit has {self.readouts}."
             )
-        reaching = self.angle_map.circuit.uses_input.any(axis=0)
-        for parameter, used in zip(self.input_parameters, reaching, strict=True):
-            if not used:
-                raise InputError(
-                    f"Feature {parameter.name} cannot reach a read-out qubit, so the model would ignore it. "
-                    "Add layers, or point the entanglers at the read-out."
-                )
+        ignored = self.ignored_features
+        if ignored and (not self.may_ignore_features or len(ignored) == self.features):
+            name = ignored[0] if isinstance(self.transform, Formulas) else self.input_parameters[ignored[0]]
+            raise InputError(
+                f"Feature {name} cannot reach a read-out qubit, so the model would ignore it. "
+                "Add layers, or point the entanglers at the read-out."
+            )
 
     def __getstate__(self) -> dict[str, object]:
         """Without the cached parts, whose generated functions scikit-learn and PyTorch could not copy."""
@@ -137,6 +142,8 @@ class Model(Summarized):
             parts.append("a linear head")
         if isinstance(self.head, LabelStates):
             parts.append(f"{self.head.answers} label states")
+        if self.ignored_features:
+            parts.append(f"{plural(len(self.ignored_features), 'feature')} out of the read-out's reach")
         return f"Model: {', '.join(parts)}"
 
     def plot(self) -> "Figure":
@@ -199,30 +206,71 @@ class Model(Summarized):
     def from_qnode(
         cls,
         qnode: Any,
-        features: int,
-        weights: ArrayLike | Mapping[str, ArrayLike],
+        features: int | tuple[int, ...],
+        weights: ArrayLike | Mapping[str, Any] | None = None,
         *,
         inputs: str | None = None,
         observables: Observable | Iterable[Observable] | None = None,
     ) -> "Model":
-        """A model from a PennyLane QNode that returns expectation values. Its device is never used.
+        """A model from a PennyLane QNode, checked against it. Its device is never used.
 
-        An expectation ⟨O⟩ becomes the output (1 − ⟨O⟩/‖O‖₁)/2, and wire i becomes qubit i.
+        An expectation ⟨O⟩ becomes the output (1 − ⟨O⟩/‖O‖₁)/2, `qml.probs` gives an output for each
+        outcome, and wire i becomes qubit i.
 
         Args:
-            qnode: Takes one row of features, and arrays of weights.
-            features: The length of a row.
-            weights: The array for its other argument, or one for each by name. The model's weight vector
-                is each of them flattened, in this order, and it keeps their values as its `start`.
-            inputs: The argument that takes the row, unless it is called inputs, x, features or data.
-            observables: In place of those that the QNode returns, as for `from_circuit`.
+            qnode: A QNode that takes a row of features and its weights, or a `TorchLayer`.
+            features: The length of a row, or the shape in which the QNode takes it.
+            weights: The value of its other argument, or of each by name; by default a layer's own. The
+                model's weight vector is each array of real numbers flattened, in this order, and it keeps
+                their values as its `start`. Text and whole numbers beside them are fixed settings.
+            inputs: The argument that takes the row, where that is not plain.
+            observables: In place of what the QNode returns, as for `from_circuit`.
         """
-        from hwqnn.model.qnode import trace
+        from hwqnn.model.qnode import read_qnode
 
-        traced = trace(qnode, features, weights, inputs)
-        observables = traced.observables if observables is None else observables
-        model = cls.from_circuit(traced.circuit, traced.inputs, traced.weights, observables=observables)
-        return replace(model, start=tuple(model.checked_weights(traced.start).tolist()) or None)
+        imported = read_qnode(qnode, features, weights, inputs)
+        return cls._of(imported, imported.observables if observables is None else observables)
+
+    @classmethod
+    def from_qiskit(cls, network: Any, weights: ArrayLike | None = None) -> "Model":
+        """A model from Qiskit Machine Learning, checked against it. Its primitive is never used.
+
+        An observable gives the output (1 − ⟨O⟩/‖O‖₁)/2, and a sampler's outputs are its probabilities.
+        Classes and a regression's values are read from them as Qiskit does.
+
+        Args:
+            network: An `EstimatorQNN` or a `SamplerQNN`, or what holds one: a `VQC`, a `VQR`, another
+                classifier or regressor, or a `TorchConnector`.
+            weights: In the network's own order, for the model's `start`. By default those that it was
+                trained to, if it was.
+        """
+        from hwqnn.model.network import read_network
+
+        imported = read_network(network, weights)
+        model = cls._of(imported, imported.observables)
+        if model.observables and not model.observables.probabilities:
+            return replace(model, head=Expectations(model.observables.norms))
+        return model
+
+    @classmethod
+    def _of(cls, imported: "Imported", observables: Observable | Iterable[Observable]) -> "Model":
+        circuit, inputs = imported.circuit, imported.inputs
+        wires, read = Readout.of(observables, circuit.num_qubits)
+        start = None if imported.start is None else tuple(_finite("weights", imported.start).tolist())
+        model = cls(
+            circuit,
+            inputs,
+            imported.weights,
+            wires,
+            most_uses(circuit, inputs),
+            transform=imported.transform,
+            observables=read,
+            start=start or None,
+            may_ignore_features=True,
+        )
+        if start is not None:
+            model.checked_weights(start)
+        return model
 
     @classmethod
     def reuploading(
@@ -285,6 +333,15 @@ class Model(Summarized):
         if self.transform:
             return self.transform.features
         return self.mixed_features or len(self.input_parameters)
+
+    @property
+    def ignored_features(self) -> list[int]:
+        """The columns that reach no read-out; behind a built-in transform, the inputs."""
+        reaching = self.angle_map.circuit.uses_input.any(axis=0)
+        if isinstance(self.transform, Formulas):
+            used = self.transform.features_of(np.flatnonzero(reaching).tolist())
+            return [feature for feature in range(self.features) if feature not in used]
+        return np.flatnonzero(~reaching).tolist()
 
     @property
     def weights(self) -> int:
@@ -353,12 +410,23 @@ class Model(Summarized):
         circuit = AngleMap(angles, self.weight_parameters, self.input_parameters)
         return ModelAngles(circuit, self.mixed_features, self.head.weights)
 
-    def inputs(self, rows: ArrayLike) -> Floats:
-        """Check rows of features, and return the values of the input parameters for each."""
+    def inputs(self, rows: ArrayLike, *, invented: bool = False) -> Floats:
+        """Check rows of features, and return the values of the input parameters for each.
+
+        Rows that are `invented` may leave a formula's domain, and then give inputs that are not finite.
+        """
         table = _finite("rows", rows)
         if table.ndim != 2 or table.shape[1] != self.features:
             raise InputError(f"rows has shape {table.shape}; expected (rows, {self.features}).")
-        return self.transform(table) if self.transform else table
+        if self.transform is None:
+            return table
+        inputs = self.transform(table)
+        if not invented and len(outside := np.flatnonzero(~np.isfinite(inputs).all(axis=1))):
+            raise InputError(
+                f"The model's function of the row {table[outside[0]].tolist()!s:.80} is not finite. "
+                "Scale the features into its domain; a BasisEmbedding takes only 0 and 1."
+            )
+        return inputs
 
     def checked_weights(self, weights: ArrayLike) -> Floats:
         """`weights` as finite floats, of shape (…, weights)."""

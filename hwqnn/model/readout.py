@@ -22,13 +22,21 @@ from scipy.sparse import csr_array
 from hwqnn.arrays import Floats
 from hwqnn.errors import InputError
 
-Observable: TypeAlias = str | Mapping[str, float] | Pauli | SparsePauliOp
+
+@dataclass(frozen=True)
+class Probability:
+    """The chance of some outcomes, whose projector is Π. Its output is (1 − ⟨O⟩)/2, for O = I − 2Π."""
+
+    operator: SparsePauliOp
+
+
+Observable: TypeAlias = str | Mapping[str, float] | Pauli | SparsePauliOp | Probability
 Terms = tuple[tuple[str, float], ...]
 Subsets = tuple[int, ...]  # bit i of each is measured qubit i
 
 MAX_READOUTS = 256  # every qubit of the widest circuit
 MAX_OUTPUTS = 2_000
-MAX_TERMS = 10_000
+MAX_TERMS = 65_536  # the probabilities of eight qubits
 MAX_SETTINGS = 256  # each is a circuit more for every row
 WEAKEST_SIGNAL = 0.02  # mitigation divides by no less
 _NUMBERED = re.compile(r"([IXYZ])(\d{1,6})")
@@ -73,9 +81,11 @@ class Readout:
 
     Attributes:
         observables: The (Pauli string, coefficient) pairs of each O. Letter i is on measured qubit i.
+        probabilities: The outputs that are a `Probability`, whose O is not divided by its norm.
     """
 
     observables: tuple[Terms, ...]
+    probabilities: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         labels = [label for terms in self.observables for label, _ in terms]
@@ -83,8 +93,11 @@ class Readout:
         for number, terms in enumerate(self.observables, 1):
             if not all(isfinite(coefficient) for _, coefficient in terms):
                 raise InputError(f"Observable {number} has a coefficient that is not finite.")
-            if not any(coefficient and label.strip("I") for label, coefficient in terms):
+            varies = any(coefficient and label.strip("I") for label, coefficient in terms)
+            if not varies and not (terms and number - 1 in self.probabilities):  # a class may never occur
                 raise InputError(f"Observable {number} is a constant, so it says nothing of the circuit.")
+        if not self.qubits:
+            raise InputError("Every output is a constant, so none says anything of the circuit.")
         if not all(re.fullmatch(f"[IXYZ]{{{self.qubits}}}", label) for label in labels):
             raise InputError(f"The observables' Pauli strings must each be {self.qubits} of I, X, Y and Z.")
         if len(self._groups) > MAX_SETTINGS:
@@ -117,7 +130,9 @@ class Readout:
             letters = dict(paulis)
             return "".join(letters.get(wire, "I") for wire in measured)
 
-        return tuple(measured), cls(tuple(tuple((label(p), c) for p, c in terms.items()) for terms in sums))
+        labelled = tuple(tuple((label(p), c) for p, c in terms.items()) for terms in sums)
+        chances = tuple(output for output, each in enumerate(listed) if isinstance(each, Probability))
+        return tuple(measured), cls(labelled, chances)
 
     @property
     def outputs(self) -> int:
@@ -127,6 +142,14 @@ class Readout:
     def qubits(self) -> int:
         """How many are measured."""
         return len(self.observables[0][0][0])
+
+    @cached_property
+    def norms(self) -> tuple[float, ...]:
+        """What each observable is divided by."""
+        return tuple(
+            1.0 if output in self.probabilities else sum(abs(coefficient) for _, coefficient in terms)
+            for output, terms in enumerate(self.observables)
+        )
 
     @cached_property
     def settings(self) -> tuple[str, ...]:
@@ -156,7 +179,7 @@ class Readout:
         places: list[list[tuple[int, int]]] = [[] for _ in self._groups]
         values: list[list[float]] = [[] for _ in self._groups]
         for output, terms in enumerate(self.observables):
-            norm = sum(abs(coefficient) for _, coefficient in terms)
+            norm = self.norms[output]
             for label, coefficient in terms:
                 axes = _axes(label)
                 if subset := axes.x | axes.z:
@@ -179,8 +202,7 @@ class Readout:
     def mixed(self) -> Floats:
         """Each output on the maximally mixed state: ½, unless O has a multiple of the identity."""
         identity = [sum(c for label, c in terms if not label.strip("I")) for terms in self.observables]
-        norms = [sum(abs(c) for _, c in terms) for terms in self.observables]
-        return (1 - np.divide(identity, norms)) / 2
+        return (1 - np.divide(identity, self.norms)) / 2
 
     def turned(self, circuit: QuantumCircuit, wires: Sequence[int]) -> QuantumCircuit:
         """`circuit` with the rotations before the measurement. Those that differ by setting are `basis`."""
@@ -225,7 +247,7 @@ class Readout:
 
         lines = ["A term's value is the product of (-1)^bit over its bits, in a setting that has its axes."]
         for index, terms in enumerate(self.observables):
-            norm = sum(abs(coefficient) for _, coefficient in terms)
+            norm = self.norms[index]
             lines.append(
                 f"Output {index} is (1 - ({' '.join(term(*each) for each in terms)})/{norm:.12g})/2."
             )
@@ -292,6 +314,8 @@ def _first_agreeing(axes: _Axes, groups: Sequence[_Axes]) -> int | None:
 
 def _summed(observable: object, ends: Sequence[int], width: int) -> dict[frozenset[tuple[int, str]], float]:
     """The coefficient of each set of (wire, axis), like terms joined."""
+    if isinstance(observable, Probability):
+        observable = observable.operator
     if isinstance(observable, Pauli | SparsePauliOp):
         pairs = SparsePauliOp(observable).to_list()
     elif isinstance(observable, str):

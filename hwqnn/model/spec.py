@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from hwqnn.errors import InputError
-from hwqnn.model.head import LABEL_STATES, LabelStates, LinearHead, NoHead
+from hwqnn.model.head import LABEL_STATES, ClassProbabilities, Expectations, LabelStates, LinearHead, NoHead
 from hwqnn.spec import Spec
 from hwqnn.storage import digest
 
@@ -42,9 +42,10 @@ class ModelSpec(Spec):
         "hardware-efficient"
     )
     """The trainable block. lattice entangles along the device's own couplers, and reads every qubit."""
-    head: Literal["auto", "none", "linear", "label-states"] = "auto"
+    head: Literal["auto", "none", "linear", "label-states", "modulo"] = "auto"
     """What turns outputs into answers. linear is trained: a scale and a bias, or a layer and softmax.
-    label-states gives 2 to 6 classes each a state of one qubit. auto is linear with the linear encoding, a
+    label-states gives 2 to 6 classes each a state of one qubit. modulo takes the measured bit string modulo
+    the number of classes, as Qiskit's VQC does. auto is linear with the linear encoding, a
     lattice, or where only the head is trained."""
     circuit: str | None = None
     """An OpenQASM 3 or QPY file that holds the whole model, in place of the settings above."""
@@ -89,8 +90,8 @@ class ModelSpec(Spec):
             if getattr(self, name) != fields[name].default:
                 effect = "needs circuit" if self.circuit is None else "has no effect beside circuit"
                 raise ValueError(f"{name} is {getattr(self, name)!r}, which {effect}. Remove it.")
-        if self.observables and (self.readout or self.head == "label-states"):
-            other = "readout" if self.readout else "head: label-states"
+        if self.observables and (self.readout or self.head in ("label-states", "modulo")):
+            other = "readout" if self.readout else f"head: {self.head}"
             raise ValueError(f"observables and {other} both say what to measure. Remove one.")
         if self.input_scaling is True and self.encoding in ("linear", "amplitude", "basis"):
             raise ValueError(f"input_scaling does not suit the {self.encoding} encoding. Remove it.")
@@ -148,7 +149,7 @@ class ModelSpec(Spec):
         from hwqnn.model.built_in import build_lattice, build_model
         from hwqnn.model.circuit_file import read_model
 
-        qubits_read = 1 if self.observables or self.head == "label-states" else readouts
+        qubits_read = 1 if self.observables or self.head in ("label-states", "modulo") else readouts
         scaling = None if self.input_scaling == "auto" else self.input_scaling
         if self.ansatz == "lattice":
             if graph is None:
@@ -158,7 +159,7 @@ class ModelSpec(Spec):
             model = build_lattice(graph, self.encoding, self.layers, features, read, scaling)
         elif self.circuit is not None:
             any_number = self.head == "linear" and (self.readout or self.is_weightless())
-            needed = None if any_number else qubits_read
+            needed = None if any_number or self.head == "modulo" else qubits_read
             model = read_model(
                 self.circuit, self.inputs, self.readout, features, needed, observables=self.observables
             )
@@ -187,9 +188,29 @@ class ModelSpec(Spec):
                 )
             head = LabelStates(classes)
             return replace(model.observing([f"{axis}{model.readout[0]}" for axis in head.paulis]), head=head)
+        if self.head == "modulo":
+            return self._with_remainders(model, classes)
         if self.head == "linear" or (self.head == "auto" and (self.takes_every_column or model.graph)):
             return replace(model, head=LinearHead(model.readouts, classes or readouts, softmax=classes > 0))
+        if isinstance(model.head, Expectations):
+            return replace(model, head=NoHead() if self.head == "none" else model.head.for_classes(classes))
+        chances = model.observables.probabilities if model.observables else ()
+        if self.head == "auto" and len(chances) == model.readouts == classes:
+            return replace(model, head=ClassProbabilities(classes))
         return model
+
+    def _with_remainders(self, model: "Model", classes: int) -> "Model":
+        from hwqnn.model.outcomes import modulo
+
+        if not classes:
+            raise InputError("model.head modulo tells classes apart, and the label is a regression.")
+        if model.observables:
+            raise InputError("The model's own outputs and head: modulo both say what to measure. Remove one.")
+        chosen = self.circuit is not None or model.readout != (0,)
+        remainders = modulo(model.readout if chosen else range(model.qubits), model.qubits, classes)
+        if self.circuit:  # two classes read one qubit, which a trained circuit's features need not all reach
+            model = replace(model, may_ignore_features=True)
+        return replace(model.observing(remainders), head=ClassProbabilities(classes))
 
     def _implied_qubits(self) -> int | None:
         """One for label states, or the length of a Pauli string that has a letter for each qubit."""

@@ -14,7 +14,8 @@ from qiskit.exceptions import QiskitError
 from hwqnn.errors import InputError
 from hwqnn.migrations import VERSIONS, upgraded
 from hwqnn.model.circuit_file import from_qpy
-from hwqnn.model.head import Head, LabelStates, LinearHead, NoHead
+from hwqnn.model.formulas import Formulas
+from hwqnn.model.head import ClassProbabilities, Expectations, Head, LabelStates, LinearHead, NoHead
 from hwqnn.model.lattice import Graph
 from hwqnn.model.model import Model
 from hwqnn.model.readout import Readout, Terms
@@ -24,8 +25,15 @@ from hwqnn.storage import damaged
 
 _SOURCE = "The stored model"
 _MAX_FEATURES = 1_000_000
-_TRANSFORMS: dict[str, Any] = {kind.__name__.lower(): kind for kind in (Amplitudes, Bits, Projection)}
-_HEADS: dict[str, Any] = {"linear": LinearHead, "label states": LabelStates}
+_TRANSFORMS: dict[str, Any] = {
+    kind.__name__.lower(): kind for kind in (Amplitudes, Bits, Projection, Formulas)
+}
+_HEADS: dict[str, Any] = {
+    "linear": LinearHead,
+    "label states": LabelStates,
+    "expectations": Expectations,
+    "class probabilities": ClassProbabilities,
+}
 
 
 class _Stored(Spec):
@@ -41,6 +49,7 @@ class _Stored(Spec):
     mixed_features: NonNegativeInt = 0
     head: dict[str, Any] | None = None
     observables: tuple[Terms, ...] | None = None
+    probabilities: tuple[int, ...] = ()
     graph: Graph | None = None
 
 
@@ -62,6 +71,7 @@ def to_document(model: Model) -> dict[str, Any]:
         "mixed_features": model.mixed_features,
         "head": head_document(model.head),
         "observables": model.observables and model.observables.document(),
+        "probabilities": list(model.observables.probabilities) if model.observables else [],
         "graph": model.graph and TypeAdapter(Graph).dump_python(model.graph, mode="json"),
         "qpy": base64.b64encode(stream.getvalue()).decode(),
     }
@@ -93,7 +103,10 @@ def from_document(document: dict[str, Any]) -> Model:
             head=TypeAdapter(_HEADS[stored.head["kind"]]).validate_python(stored.head)
             if stored.head
             else NoHead(),
-            observables=None if stored.observables is None else Readout(stored.observables),
+            observables=None
+            if stored.observables is None
+            else Readout(stored.observables, stored.probabilities),
+            may_ignore_features=True,  # it was accepted when it was built
             graph=stored.graph,
         )
     except (KeyError, TypeError, ValueError, QiskitError) as error:
@@ -106,6 +119,6 @@ def _transform(stored: dict[str, Any], inputs: int) -> Transform:
     if not 0 < transform.features <= most:
         raise InputError(f"its encoding takes {transform.features} features")
     made = transform(np.ones((1, transform.features)))
-    if made.shape != (1, inputs) or not np.isfinite(made).all():
+    if made.shape != (1, inputs) or not (isinstance(transform, Formulas) or np.isfinite(made).all()):
         raise InputError("its encoding does not fit its circuit's inputs")
     return transform

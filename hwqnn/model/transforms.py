@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hwqnn.arrays import Floats
+from hwqnn.model.formulas import Formulas
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Amplitudes:
         angles: list[Floats] = []
         while level.shape[1] > 1:
             low, high = level[:, 0::2], level[:, 1::2]
-            angles.insert(0, 2 * np.arctan2(high, low) @ _gray_walsh(low.shape[1]))
+            angles.insert(0, _gray_walsh(2 * np.arctan2(high, low)))
             level = np.hypot(low, high)
         return np.hstack(angles)
 
@@ -54,11 +55,24 @@ class Projection:
     def __call__(self, rows: Floats) -> Floats:
         return rows @ np.array(self.matrix)
 
+    def backward(self, rows: Floats, slopes: Floats) -> Floats:
+        """Carry slopes (rows, inputs) by the circuit's inputs to the features."""
+        return slopes @ np.array(self.matrix).T
 
-Transform = Amplitudes | Bits | Projection
+
+Transform = Amplitudes | Bits | Projection | Formulas
 
 
-def _gray_walsh(size: int) -> Floats:
+def walsh(table: Floats) -> Floats:
+    """Along the last axis, for each subset s of the bits, the mean over b of (−1)^|b ∧ s| · table[b]."""
+    size = table.shape[-1]
+    for _ in range(size.bit_length() - 1):
+        even, odd = table[..., 0::2], table[..., 1::2]
+        table = np.concatenate([even + odd, even - odd], axis=-1)
+    return table / size
+
+
+def _gray_walsh(turns: Floats) -> Floats:
     """From the turn wanted for each state of the controls, to the turns between CXs in Gray-code order."""
-    index = np.arange(size)
-    return (-1.0) ** np.bitwise_count(index[:, None] & (index ^ index >> 1)) / size
+    index = np.arange(turns.shape[-1])
+    return walsh(turns)[..., index ^ index >> 1]

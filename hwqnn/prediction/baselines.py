@@ -34,7 +34,7 @@ from hwqnn.data.dataset import Dataset, Split
 from hwqnn.data.labels import Labels, balanced_accuracy
 from hwqnn.data.splits import FOLDS
 from hwqnn.errors import InputError
-from hwqnn.model.head import LinearHead
+from hwqnn.model.head import ClassProbabilities, Expectations, LinearHead
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import simulate
 from hwqnn.records.scores import Baselines, Scores
@@ -78,11 +78,16 @@ def _advice(experiment: Experiment, classical: float, chance: float) -> str:
     if classical <= chance:
         return "Nor does a linear model or an SVM, so the rows may be too few, or say nothing of the label."
     reached = f"{classical:.1%}" if experiment.data.labels.classes else f"{classical:.3f}"
+    if job.model.weights is not None and isinstance(model.head, Expectations | ClassProbabilities):
+        return (
+            f"A classical model reaches {reached}. Check that the rows are scaled as they were when the "
+            "weights were trained, and that the labels sort in the order of the model's outputs."
+        )
     if job.model.weights is not None and len(experiment.data.labels.classes) > 2 and not model.head.weights:
         return (
             f"A classical model reaches {reached}. hwqnn gives each of up to four classes an output, and the "
-            "largest wins. Qiskit's VQC instead takes the bit string modulo the number of classes, which a "
-            "job cannot yet say. Otherwise, check that the rows are scaled as they were in training."
+            "largest wins. Qiskit's VQC instead takes the bit string modulo the number of classes: for that, "
+            "set model.head: modulo. Otherwise, check that the rows are scaled as they were in training."
         )
     if job.model.weights is not None:
         return (

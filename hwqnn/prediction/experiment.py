@@ -32,7 +32,7 @@ from hwqnn.model.storage import from_document
 from hwqnn.placement.graph import lattice_graph
 from hwqnn.placement.packing import pack
 from hwqnn.placement.placement import Placement
-from hwqnn.prediction.given import Trained, start_weights, trained_model, with_scaling_caution
+from hwqnn.prediction.given import Trained, for_bare_weights, start_weights, trained_model
 from hwqnn.prediction.start import find_start, start_settings
 from hwqnn.prediction.waiting import round_wait
 from hwqnn.storage import digest, is_file
@@ -115,7 +115,8 @@ class Experiment:
 
     @cached_property
     def data(self) -> Dataset:
-        settings = self.job.model.model_dump(include={"encoding", "ansatz", "circuit", "inputs", "weights"})
+        fields = {"encoding", "ansatz", "circuit", "inputs", "weights", "head", "observables"}
+        settings = self.job.model.model_dump(include=fields)
         inputs = (self.samples, self.parts, self.own_model)
         return self._shared("data", inputs, settings, lambda: self.dataset(self.parts))
 
@@ -124,7 +125,9 @@ class Experiment:
         if self.inherited:
             return inherited_dataset(self.samples, parts, self.inherited.preprocessing, self.inherited.labels)
         data = self._fitted(parts, like)
-        return data if self.job.model.weights is None else with_scaling_caution(data)
+        return (
+            data if self.job.model.weights is None else for_bare_weights(data, self.job.model, self.own_model)
+        )
 
     @cached_property
     def inherited(self) -> Trained | None:

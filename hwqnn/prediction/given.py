@@ -17,7 +17,7 @@ from hwqnn.execution.journal.keys import model_document
 from hwqnn.job.job import Job
 from hwqnn.migrations import upgraded
 from hwqnn.model.circuit_file import qiskit_order
-from hwqnn.model.head import NoHead
+from hwqnn.model.head import Expectations, NoHead
 from hwqnn.model.model import Model
 from hwqnn.model.spec import ModelSpec
 from hwqnn.model.storage import from_document
@@ -79,12 +79,15 @@ def _weights(spec: ModelSpec, model: Model) -> Floats:
     )
 
 
-def with_scaling_caution(data: Dataset) -> Dataset:
-    """For bare weights, which mean little under another scaling than their own."""
+def for_bare_weights(data: Dataset, spec: ModelSpec, model: Model | None) -> Dataset:
+    """They mean little under another scaling than their own, which only a model from Qiskit states."""
     fitted = []
     if data.preprocessing.fitted_on_training_rows:
         fitted.append("the columns")
-    if data.labels.task == "regression":
+    head = model.head if model and spec.head == "auto" and not spec.observables else None
+    if data.labels.task == "regression" and isinstance(head, Expectations):
+        data = _in_own_units(data, head.span)
+    elif data.labels.task == "regression":
         fitted.append("the label")
     if not fitted:
         return data
@@ -94,6 +97,18 @@ def with_scaling_caution(data: Dataset) -> Dataset:
         "model.weights to that run or saved model."
     )
     return replace(data, notes=(*data.notes, caution), cautions=(*data.cautions, caution))
+
+
+def _in_own_units(data: Dataset, span: float) -> Dataset:
+    """With the label's 0 at an answer of one half, and `span` for its unit."""
+    names = data.labels.names
+    line = {"centre": (0.0,) * len(names) or 0.0, "unit": (span,) * len(names) or span}
+    labels = data.labels.model_copy(update=line)
+    train, validation, test = (
+        replace(split, targets=labels.targets(data.labels.values(split.targets)))
+        for split in (data.train, data.validation, data.test)
+    )
+    return replace(data, train=train, validation=validation, test=test, labels=labels)
 
 
 def _check_order(path: str, model: Model) -> None:

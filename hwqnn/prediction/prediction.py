@@ -174,6 +174,8 @@ def _sizes(experiment: Experiment) -> Sizes:
 def _notes(experiment: Experiment, expected: Forecast | None) -> list[str]:
     placement = experiment.placement
     notes = list(experiment.data.notes)
+    if ignored := experiment.model.ignored_features:
+        notes.append(f"The model ignores the features at {ignored!s:.80}, which reach no read-out.")
     if experiment.job.training.class_weight == "auto" and (weights := experiment.schedule.class_weights):
         classes = zip(experiment.data.labels.classes, weights, strict=True)
         lifted = ", ".join(f"{name!r} {weight:.3g} times" for name, weight in classes if weight != 1)

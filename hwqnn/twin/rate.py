@@ -143,7 +143,10 @@ def random_angles(model: Model, rows: ArrayLike | None, count: int, rng: np.rand
         turns = rng.uniform(-np.pi, np.pi, (count, len(model.weight_parameters)))
         chosen: Floats = np.empty((1, 0))
     else:
-        inputs = model.inputs(rng.uniform(-np.pi, np.pi, (count, model.features)) if rows is None else rows)
+        inputs = model.inputs(
+            rng.uniform(-np.pi, np.pi, (count, model.features)) if rows is None else rows,
+            invented=rows is None,
+        )
         chosen = inputs[rng.integers(len(inputs), size=(count, 1))]
         turns = model.random_weights(rng, count)[:, : len(model.weight_parameters)]
     invented = range(angle_map.slots) if rows is None else set(angle_map.trainable_slots.tolist())

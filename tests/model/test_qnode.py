@@ -60,14 +60,9 @@ def noisy(x, w):
     return qml.expval(qml.Z(0))
 
 
-def amplitudes(x, w):
-    qml.AmplitudeEmbedding(x, 0, normalize=True)
-    return qml.expval(qml.Z(0))
-
-
 def sampled(x, w):
     qml.RY(x[0] + w, 0)
-    return qml.probs(0)
+    return qml.var(qml.Z(0))
 
 
 @pytest.mark.parametrize(
@@ -75,8 +70,7 @@ def sampled(x, w):
     [
         (branching, "another circuit for other values"),
         (noisy, "BitFlip, which is no gate"),
-        (amplitudes, "use model.encoding"),
-        (sampled, "only `qml.expval`"),
+        (sampled, "expected `qml.expval`"),
         (lambda a, b: None, "takes a row: a, b"),
         (lambda x, a, b: None, "as a mapping"),
     ],
@@ -168,5 +162,5 @@ def test_two_outputs_for_two_classes_are_pointed_to_a_head(rng):
 
 @pytest.mark.parametrize("weights", ["X", {"turns": [0.1, 0.2]}])
 def test_weights_that_are_no_numbers_are_refused(weights):
-    with pytest.raises(InputError, match="weights gives w as"):
+    with pytest.raises(InputError, match="cannot be followed"):
         hwqnn.Model.from_qnode(node(turned), 2, {"w": weights})

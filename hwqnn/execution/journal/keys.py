@@ -5,12 +5,14 @@ This is a schema of its own: a key that changed would have its measurement paid 
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from hwqnn.arrays import Floats
 from hwqnn.compiler.native import NativeCircuit
+from hwqnn.model.formulas import Formulas
 from hwqnn.model.gates import Gate
 from hwqnn.model.model import Model
 from hwqnn.model.storage import head_document
@@ -66,6 +68,10 @@ def model_document(model: Model) -> dict[str, Any]:
         document["mixed_features"] = model.mixed_features
     if model.observables:
         document["observables"] = model.observables.document()
+    if model.observables and model.observables.probabilities:
+        document["probabilities"] = list(model.observables.probabilities)
+    if isinstance(model.transform, Formulas):
+        document["formulas"] = asdict(model.transform)
     if head := head_document(model.head):
         document["head"] = head
     return document
