@@ -118,6 +118,8 @@ _HEADS = {
     "none": "",
     "linear": " A trained classical linear layer turned the circuit's outputs into answers.",
     "label-states": " Each class had a state of one qubit, and the nearest was the answer.",
+    "expectations": " The answers were read from the observables' expectation values.",
+    "probabilities": " Each bit string counted for one class, and the likeliest class was the answer.",
 }
 _MITIGATIONS: dict[str, tuple[Part, ...]] = {
     "readout": (" Outputs were corrected for the calibration's readout errors.",),

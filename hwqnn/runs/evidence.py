@@ -16,7 +16,7 @@ from hwqnn.errors import InputError
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import array_digest
 from hwqnn.model.circuit_file import to_qasm
-from hwqnn.model.head import LabelStates, LinearHead, NoHead
+from hwqnn.model.head import ClassProbabilities, Expectations, LabelStates, LinearHead, NoHead
 from hwqnn.model.readout import bits_of
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.provenance import Design
@@ -25,7 +25,13 @@ from hwqnn.runs.export import on_physical_qubits
 from hwqnn.runs.training import DeviceTraining
 from hwqnn.text_tables import csv_text
 
-_HEADS = {NoHead: "none", LinearHead: "linear", LabelStates: "label-states"}
+_HEADS = {
+    NoHead: "none",
+    LinearHead: "linear",
+    LabelStates: "label-states",
+    Expectations: "expectations",
+    ClassProbabilities: "probabilities",
+}
 _PURPOSES = {"check": "validation", "outputs": "step", "training": "step"}
 
 

@@ -39,7 +39,7 @@ def test_a_job_takes_the_bit_string_modulo_the_classes(readout, rng, tmp_path):
     }
     assert "model.head: modulo" in str(hwqnn.predict(job))
     job["model"]["head"] = "modulo"
-    assert hwqnn.run(job, folder=tmp_path / "run").model.predict(rows).tolist() == labels
+    assert hwqnn.run(job, folder=tmp_path / "run").model.predict(rows, shots="exact").tolist() == labels
 
 
 @pytest.mark.parametrize("classes", [2, 3, 4, 7])
