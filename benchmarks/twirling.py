@@ -44,7 +44,7 @@ def differences(chip, cloud, seed, count):
     return [*(np.abs(one - each.mean(axis=0)).max() for one in found), spread / len(each) ** 0.5, spread / 2]
 
 
-def main(count=1000):
+def main(count=600):
     print("chip: twin, offline device, ignored, sampling, four twirls")
     for options in OPTIONS:
         print(options)
