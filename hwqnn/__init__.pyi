@@ -20,6 +20,7 @@ from hwqnn.prediction.prediction import Prediction as Prediction
 from hwqnn.prediction.prediction import predict as predict
 from hwqnn.runs.manage import cancel as cancel
 from hwqnn.runs.manage import status as status
+from hwqnn.runs.past_counts import learn_noise as learn_noise
 from hwqnn.runs.probing import probe as probe
 from hwqnn.runs.run import Run as Run
 from hwqnn.runs.run import load_model as load_model
@@ -28,7 +29,6 @@ from hwqnn.runs.running import resume as resume
 from hwqnn.runs.running import run as run
 from hwqnn.runs.sources import learn_from as learn_from
 from hwqnn.runs.trained import TrainedModel as TrainedModel
-from hwqnn.runs.past_counts import learn_noise as learn_noise
 from hwqnn.twin.marginals import noisy_marginals as noisy_marginals
 from hwqnn.twin.probabilities import noisy_probabilities as noisy_probabilities
 from hwqnn.twin.rate import estimate_rate as estimate_rate

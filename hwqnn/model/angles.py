@@ -77,6 +77,7 @@ class AngleMap:
                 linear[slot, columns] = slopes
                 self._constant[slot] = float(expression.bind(dict.fromkeys(parameters, 0.0)))
         self._by_weight, self._by_input = map(_Coefficients, np.hsplit(linear, [self._weights]))
+        self._squared_coefficients = (self._by_weight.dense**2).sum(axis=1)
         uses = linear != 0
         for curved in self._curved:
             uses[curved.slot, curved.columns] = True
@@ -117,6 +118,18 @@ class AngleMap:
     def to_weights(self, slopes: Floats, weights: Floats, rows: Floats, power: int = 1) -> Floats:
         """Carry (…, rows, readouts, slots) derivatives to the weights; `power=2` carries variances."""
         return self._chain(slopes, weights, rows, self._by_weight, 0, power)
+
+    def squared_gains(self, weights: Floats, rows: Floats) -> Floats:
+        """Σ (∂angle/∂weight)² over the weights: (…, rows, slots), or (slots,) where the map is affine."""
+        if self.is_affine:
+            return self._squared_coefficients
+        gains = np.tile(self._squared_coefficients, (*weights.shape[:-1], rows.shape[-2], 1))
+        for curved in self._curved:
+            arguments = self._arguments(curved, weights, rows)
+            for column, slope in zip(curved.columns, curved.slopes, strict=True):
+                if column < self._weights:
+                    gains[..., curved.slot] += _finite(curved, slope, arguments) ** 2
+        return gains
 
     def to_inputs(self, slopes: Floats, weights: Floats, rows: Floats) -> Floats:
         return self._chain(slopes, weights, rows, self._by_input, self._weights, 1)
@@ -195,10 +208,16 @@ class ModelAngles:
 
     def to_circuit(self, slopes: Floats, weights: Floats, rows: Floats, power: int = 1) -> Floats:
         """Carry (…, rows, readouts, slots) derivatives to θ; `power=2` carries variances."""
-        if not self._mixed:
-            return self.circuit.to_weights(slopes, *self._arguments(weights, rows), power)
+        if not self._mixed or self.circuit.is_affine:  # which is the same at any weights
+            return self.circuit.to_weights(slopes, weights[..., : self._own], rows, power)
         alone = slopes[..., None, :, :]
         return self.circuit.to_weights(alone, *self._arguments(weights, rows), power)[..., 0, :, :]
+
+    def squared_gains(self, weights: Floats, rows: Floats) -> Floats:
+        """Σ (∂angle/∂θ)² over θ, which broadcasts to (…, rows, slots)."""
+        if not self._mixed or self.circuit.is_affine:
+            return self.circuit.squared_gains(weights[..., : self._own], rows)
+        return self.circuit.squared_gains(*self._arguments(weights, rows))[..., 0, :]
 
     def to_weights(self, slopes: Floats, weights: Floats, rows: Floats) -> Floats:
         """Carry them to every weight."""

@@ -35,6 +35,9 @@ if TYPE_CHECKING:
 
 MAX_DRAWN_GATES = 1_000
 MAX_WEIGHTS = 500_000  # with the linear encoding's
+# A model that reads no more qubits and has no more outputs is narrow.
+MOST_NARROW_QUBITS = 8
+MOST_NARROW_OUTPUTS = 64
 # Standard deviations of random weights.
 _FIRST_MIXING = 0.3  # a row of standard scores then moves each angle by about 0.3 rad, far from wrapping
 _FIRST_HEAD = 0.3  # head weights of about 1 are confident, and a start should not be
@@ -352,6 +355,11 @@ class Model(Summarized):
     def readouts(self) -> int:
         """How many outputs the circuit gives for a row."""
         return self.observables.outputs if self.observables else len(self.readout)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has so many outputs that training treats them together, and not one by one."""
+        return len(self.readout) > MOST_NARROW_QUBITS or self.readouts > MOST_NARROW_OUTPUTS
 
     @property
     def settings(self) -> int:

@@ -197,7 +197,7 @@ def _derivatives(
     by_row = objective.slopes(weights, Estimate.exact(outputs), rows.targets)[0]
     by_output = by_row.by_output[:, None]
     gradients = shares * angle_map.expanded(by_output @ slopes, inputs, by_row.by_head[:, None])[:, 0]
-    jacobian, curvature = objective.linearized(weights, inputs, outputs, slopes)
+    jacobian, curvature = objective.linearized(weights, inputs, outputs, lambda by_output: by_output @ slopes)
     roots = angle_map.expanded(jacobian.by_circuit, inputs, jacobian.by_head)
     roots *= np.sqrt(curvature * shares / len(rows))[..., None]
     curvatures = (shares * jacobian.terms**2).T @ (by_output @ seconds)[:, 0] / len(rows)

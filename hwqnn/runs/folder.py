@@ -20,6 +20,7 @@ from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.folder import RunFolder
 from hwqnn.records.saved import StoredDevice, StoredPlacement, StoredSetup
 from hwqnn.storage import CALIBRATION, DATA, SETUP, damaged
+from hwqnn.training.groups import is_grouping
 from hwqnn.training.probe import ProbeDesign
 from hwqnn.training.problem import Start
 
@@ -65,6 +66,8 @@ def load_experiment(folder: RunFolder) -> Experiment:
         raise damaged(folder.path / SETUP, "its circuits do not fit its model, its data or its calibration")
     if not all(0 <= slot < model.angle_map.slots for slot in stored.schedule.slots):
         raise damaged(folder.path / SETUP, "its schedule shifts angles that the model lacks")
+    if not is_grouping(model, stored.schedule.shifts, stored.schedule.slots):
+        raise damaged(folder.path / SETUP, "its groups of shifted angles do not fit the model")
     arrays = _Arrays(folder.path / DATA)
     train, validation, test = (arrays.split(name, model.features, stored.labels.readouts) for name in SPLITS)
     numbers = arrays.source_rows()

@@ -29,6 +29,7 @@ from hwqnn.records.saved import StoredPlacement
 from hwqnn.runs import earlier
 from hwqnn.storage import JOURNAL, digest
 from hwqnn.training.evaluators import DeviceEvaluator, Reading, Request, table_rows
+from hwqnn.training.groups import Groups, alone
 from hwqnn.training.meter import Meter, Mitigation
 from hwqnn.training.tally import Tally
 
@@ -90,7 +91,9 @@ class Station:
         rows = len(angles)
         copies = placement.everywhere if shots else (0,)
         counts = np.array([shots]) if shots else None
-        request = Request(angles[None], np.resize(copies, rows), np.tile(shifts, (rows, 1)), counts, copies)
+        groups = Groups.of(placement.best.model, alone(shifts.tolist()))
+        pairs = np.tile(np.arange(len(groups)), (rows, 1))
+        request = Request(angles[None], np.resize(copies, rows), pairs, counts, copies, groups=groups)
         if placement.corrections is not None:
             request = replace(request, angles=request.angles - placement.corrections[request.copy])
         if shots is None:

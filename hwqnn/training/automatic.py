@@ -9,6 +9,7 @@ from hwqnn.errors import InputError
 from hwqnn.model.head import LabelStates, LinearHead
 from hwqnn.model.model import Model
 from hwqnn.theory.premises import safe_learning_rate
+from hwqnn.training.groups import shared
 from hwqnn.training.problem import Problem
 from hwqnn.training.schedule import Schedule, ShotRule
 from hwqnn.training.spec import LossName, MethodName, OptimizerName, TrainingSpec, class_text
@@ -87,6 +88,7 @@ def base_schedule(problem: Problem, gradient: MethodName) -> Schedule:
         l2=training.l2,
         gradient=gradient,
         slots=problem.placement.moving_slots,
+        groups=shared(model, problem.placement.moving_slots) if steps else None,
         shots=None if shots == "exact" else ShotRule(shots, shots, shots),
         repeats=1,
         evaluations=evaluations,
@@ -99,7 +101,7 @@ def base_schedule(problem: Problem, gradient: MethodName) -> Schedule:
         mixing_pace=pace.mixing_pace,
         ridges=(USUAL_RIDGE if training.ridge == "auto" else training.ridge,),
     )
-    circuits = schedule.batch * (2 if gradient == "spsa" else 1 + 2 * len(schedule.slots)) * model.settings
+    circuits = schedule.batch * (2 if gradient == "spsa" else 1 + 2 * len(schedule.shifts)) * model.settings
     if circuits > MAX_CIRCUITS_A_STEP:
         raise InputError(
             f"training.batch is {schedule.batch:,}, which makes {circuits:,} circuits a step; "

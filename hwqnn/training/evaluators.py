@@ -12,6 +12,7 @@ from hwqnn.backends.counts import Counts
 from hwqnn.backends.protocol import Work
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.model.readout import Subsets
+from hwqnn.training.groups import Groups
 from hwqnn.training.rounds import Purpose, Round
 from hwqnn.training.tally import Tally
 from hwqnn.twin.twin import Twin
@@ -22,7 +23,7 @@ class Request:
     """Tasks to measure, for each member of an ensemble. A device serves one member.
 
     A task is one setting of the angles on one copy: `repeats` circuits at the angles themselves,
-    and a pair at ±π/2 for each slot in its row of `shifts`.
+    and a pair at ±π/2 for each of the `groups` that its row of `shifts` names.
     """
 
     angles: Floats  # (members, tasks, slots)
@@ -35,6 +36,7 @@ class Request:
     progress: float = 0.0
     tally: Tally | None = None  # without one, the outputs are the measured qubits' P(1)
     shared: "Shared | None" = None
+    groups: Groups | None = None  # None or empty without shifts
 
 
 class Shared(NamedTuple):
@@ -140,9 +142,10 @@ class DeviceEvaluator:
         (centres,) = request.angles
         tasks, pairs = request.shifts.shape
         angles = np.repeat(centres[:, None], request.repeats + 2 * pairs, axis=1)
-        task, plus = np.arange(tasks)[:, None], request.repeats + 2 * np.arange(pairs)
-        angles[task, plus, request.shifts] += pi / 2
-        angles[task, plus + 1, request.shifts] -= pi / 2
+        if request.groups:
+            shifted = request.groups.members[request.shifts]
+            angles[:, request.repeats :: 2][shifted] += pi / 2
+            angles[:, request.repeats + 1 :: 2][shifted] -= pi / 2
         if self._corrections is not None:
             angles -= self._corrections[request.copy, None]
         if request.tally is not None:
@@ -184,7 +187,7 @@ class TwinEvaluator:
     def read(self, key: str, request: Request) -> Reading:
         key = folded_key(key, request.fold)
         if request.tally is None:
-            return self._parities(key, request, None)
+            return self._parities(key, request, None, slice(None))
         tally = request.tally
         members, tasks, _ = request.angles.shape
         output = np.zeros((2, members, tasks, tally.outputs))  # the means, and the variances
@@ -193,8 +196,11 @@ class TwinEvaluator:
         for copy, mine in tasks_of.items():
             output[0][:, mine] = tally.at_even_parity(copy)
         for setting, turn in enumerate(tally.turns):
-            subsets = tally.parities(0)[setting].subsets
-            part = self._parities(f"{key} {setting}", replace(request, angles=request.angles + turn), subsets)
+            subsets, coefficients = tally.parities(0)[setting]
+            # A parity lies within the cone of any output that uses it.
+            users = coefficients.indices[coefficients.indptr[:-1]] % tally.readout.outputs
+            turned = replace(request, angles=request.angles + turn)
+            part = self._parities(f"{key} {setting}", turned, subsets, users)
             for copy, mine in tasks_of.items():
                 read = tally.parities(copy)[setting]
                 for moment in (0, 1):
@@ -204,40 +210,60 @@ class TwinEvaluator:
                     )
         return Reading(Estimate(*output), Estimate(*difference))
 
-    def _parities(self, key: str, request: Request, subsets: Subsets | None) -> Reading:
+    def _parities(self, key: str, request: Request, subsets: Subsets | None, users: Ints | slice) -> Reading:
         """Each one's shots are drawn by themselves, without the covariance that shared shots would give."""
-        outputs, plus, minus = self._exact(request, subsets)
-        if request.shots is None:
-            return Reading(
-                Estimate(outputs, np.zeros_like(outputs)), Estimate(plus - minus, np.zeros_like(plus))
-            )
-        rng = generator(self._seed, f"{self._purpose} {key}")
-
-        def measured(exact: Floats, shots: np.ndarray) -> Estimate:
-            shots = shots.reshape(-1, *[1] * (exact.ndim - 1))
-            return Estimate.of(rng.binomial(shots, exact.clip(0, 1)), shots)
-
-        output = measured(outputs, request.shots * request.repeats)
-        return Reading(output, measured(plus, request.shots).minus(measured(minus, request.shots)))
-
-    def _exact(self, request: Request, subsets: Subsets | None) -> tuple[Floats, Floats, Floats]:
         twins = {
             copy: self._twin(copy, request.fold).parities(subsets) for copy in set(request.copy.tolist())
         }
-        members, tasks, slots = request.angles.shape
-        outputs = np.empty((members, tasks, len(subsets or twins[request.copy[0]].model.readout)))
-        plus, minus = np.empty((2, *outputs.shape, slots if request.shifts.size else 0))
-        for copy, twin in twins.items():
-            mine = slice(None) if len(twins) == 1 else request.copy == copy
-            angles = request.angles[:, mine]
-            if not request.shifts.size:
-                outputs[:, mine] = twin.at(angles)
-            elif request.shots is None:  # only the difference matters, and slopes are cheaper
-                outputs[:, mine], slopes = twin.slopes(angles)
-                plus[:, mine], minus[:, mine] = slopes, -slopes
-            else:
-                outputs[:, mine], plus[:, mine], minus[:, mine] = twin.shifted(angles)
-        if request.shifts.shape[1] == slots and (request.shifts == np.arange(slots)).all():
-            return outputs, plus, minus
-        asked = request.shifts[None, :, None, :]
-        return outputs, np.take_along_axis(plus, asked, -1), np.take_along_axis(minus, asked, -1)
+        felt = request.groups.felt[users] if request.groups else None
+        outputs, plus, minus = _exact(twins, request, felt)
+        if request.shots is None:
+            return Reading(Estimate.exact(outputs), Estimate.exact(plus - minus))
+        rng = generator(self._seed, f"{self._purpose} {key}")
+        shots = request.shots[:, None, None]
+
+        def measured(exact: Floats, shots: Ints) -> Estimate:
+            return Estimate.of(rng.binomial(shots, exact.clip(0, 1)), shots)
+
+        output = measured(outputs, shots * request.repeats)
+        shots = shots[..., None]
+        if not twins[request.copy[0]].model.is_wide:
+            return Reading(output, measured(plus, shots).minus(measured(minus, shots)))
+        # A wide gradient sums hundreds of these, so their noise may be Gaussian, which is quicker to draw.
+        variance = (plus * (1 - plus) + minus * (1 - minus)).clip(0) / shots
+        noise = np.sqrt(variance) * rng.standard_normal(variance.shape, np.float32)
+        return Reading(output, Estimate(plus - minus + noise, variance))
+
+
+def shifted_at(twin: Twin, angles: Floats, felt: Ints) -> tuple[Floats, Floats, Floats]:
+    outputs, *sides = twin.shifted(angles)
+    own = np.arange(len(felt))[:, None]
+    plus, minus = (np.where(felt >= 0, side[..., own, felt], outputs[..., None]) for side in sides)
+    return outputs, plus, minus
+
+
+def _exact(twins: dict[int, Twin], request: Request, felt: Ints | None) -> tuple[Floats, Floats, Floats]:
+    """The outputs, and those at ±π/2 of each task's shifts. Without shots only their difference is right."""
+
+    def on(twin: Twin, angles: Floats) -> tuple[Floats, Floats, Floats]:
+        if felt is None:
+            outputs = twin.at(angles)
+            return outputs, outputs[..., None][..., :0], outputs[..., None][..., :0]
+        if request.shots is not None:
+            return shifted_at(twin, angles, felt)
+        outputs, slopes = twin.slopes(angles)
+        slopes = slopes[..., np.arange(len(felt))[:, None], felt] * (felt >= 0)
+        return outputs, slopes, -slopes
+
+    if len(twins) == 1:
+        outputs, plus, minus = on(twins[request.copy[0]], request.angles)
+    else:
+        tasks = [np.flatnonzero(request.copy == copy) for copy in twins]
+        parts = [on(twin, request.angles[:, mine]) for twin, mine in zip(twins.values(), tasks, strict=True)]
+        order = np.argsort(np.concatenate(tasks))
+        outputs, plus, minus = (np.concatenate(each, axis=1)[:, order] for each in zip(*parts, strict=True))
+    groups = plus.shape[-1]
+    if request.shifts.shape[1] == groups and (request.shifts == np.arange(groups)).all():
+        return outputs, plus, minus
+    asked = request.shifts[None, :, None, :]
+    return outputs, np.take_along_axis(plus, asked, -1), np.take_along_axis(minus, asked, -1)

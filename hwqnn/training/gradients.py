@@ -8,6 +8,7 @@ from hwqnn.arrays import Floats
 from hwqnn.data.dataset import Split
 from hwqnn.training.evaluators import Estimate
 from hwqnn.training.loss import Jacobian, Objective, RowSlopes
+from hwqnn.training.slopes import Chain
 
 
 class Gradient:
@@ -20,9 +21,9 @@ class Gradient:
         weights: (members, weights).
         batch: The rows' inputs and targets, and weights with a mean of 1 unless they count alike.
         output: (members, rows, readouts).
-        slopes: ∂output/∂θ, of shape (members, rows, readouts, circuit weights).
-        spread: The shot variance of `slopes`, summed over the last axis.
-        shared_shots: Whether `output` comes from the same shots as `slopes`, and so adds no noise of its own.
+        chain: Multiplies by the slopes ∂output/∂θ, which are never written out for a wide model.
+        spread: The shot variance of those slopes, summed over θ.
+        shared_shots: Whether `output` comes from the same shots as they do, and so adds no noise of its own.
     """
 
     def __init__(
@@ -31,7 +32,7 @@ class Gradient:
         weights: Floats,
         batch: Split,
         output: Estimate,
-        slopes: Floats,
+        chain: Chain,
         spread: Floats | float = 0.0,
         *,
         shared_shots: bool = False,
@@ -40,7 +41,7 @@ class Gradient:
         self._weights = weights
         self._batch = batch
         self._output = output
-        self._slopes = slopes
+        self._chain = chain
         self._spread = spread
         self._shares = np.ones(len(batch)) if batch.weights is None else batch.weights
         self._terms = objective.model.angle_map.terms(batch.rows) * self._shares[:, None]
@@ -99,7 +100,7 @@ class Gradient:
     def linearized(self) -> tuple[Jacobian, Floats]:
         """J and c, so that the Gauss–Newton matrix is Σ Jᵀ·diag(c)·J."""
         jacobian, curvature = self.objective.linearized(
-            self._weights, self._batch.rows, self._output.mean, self._slopes
+            self._weights, self._batch.rows, self._output.mean, self._chain
         )
         return jacobian, curvature * self._shares[:, None] / len(self._batch)
 
@@ -112,7 +113,7 @@ class Gradient:
         return self._row_square(self._by_circuit, self._rows.by_head)
 
     def _chained(self, rows: RowSlopes) -> Floats:
-        return np.einsum("mir,mirw->miw", rows.by_output, self._slopes)
+        return self._chain(rows.by_output[:, :, None])[:, :, 0]
 
     def _row_square(self, by_circuit: Floats, by_head: Floats) -> Floats:
         circuit = np.einsum("miw,miw->mi", by_circuit, by_circuit) * self._term_squares

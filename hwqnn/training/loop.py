@@ -17,6 +17,7 @@ from hwqnn.training.meter import Exchange, Meter
 from hwqnn.training.method import Method, Position
 from hwqnn.training.rounds import Purpose, Round, Rounds
 from hwqnn.training.schedule import updated_need
+from hwqnn.training.slopes import chain_of
 from hwqnn.twin.choice import twin_seconds
 from hwqnn.twin.twin import Twin
 
@@ -130,9 +131,9 @@ class Trainer:
     def exact_objective(self, twin: Twin, weights: Floats) -> tuple[float, Floats]:
         """The loss on every training row, and its gradient with the penalty's, for one vector of weights."""
         train, angle_map = self._training, self.model.angle_map
-        outputs, slopes = twin.slopes(angle_map(weights[None], train.rows))
-        by_circuit = angle_map.to_circuit(slopes, weights[None], train.rows)
-        gradient = Gradient(self.objective, weights[None], train, Estimate.exact(outputs), by_circuit)
+        outputs, slopes = twin.local_slopes(angle_map(weights[None], train.rows))
+        chain = chain_of(angle_map, slopes, self.model.cones, weights[None], train.rows)
+        gradient = Gradient(self.objective, weights[None], train, Estimate.exact(outputs), chain)
         return float(gradient.loss[0]), gradient.total[0]
 
     def finished(self, state: State) -> bool:

@@ -1,39 +1,6 @@
 """The losses, and the objective that joins one to a model's head, the rows' weights and the penalties.
 
-A loss compares a model's answers a with their targets t. The answers are its outputs, or what its head makes
-of them.
-
-| `training.loss` | Of one row | `auto` takes it for |
-|---|---|---|
-| `square` | The mean of (a − t)² | A regression, and any model without a head |
-| `cross-entropy` | −ln of the true class's probability | Classes under `head: linear` |
-| `fidelity` | 1 − the fidelity with the true class's state | `head: label-states` |
-
-Without a head, each read-out counts as a bit with the label states |0⟩ and |1⟩. A measured probability can be
-0, so outside a softmax the logarithm follows its tangent below 0.05.
-
-**Shots bias a curved loss.** Each loss and slope f is therefore estimated as f(ŷ) − ½ Σ
-[f(ŷ + σ) − 2f(ŷ) + f(ŷ − σ)], over the outputs and their standard errors σ. That needs two shots or more. It
-is exact for the square loss of the outputs, and otherwise removes the leading term, except for the part that
-comes from read-outs being correlated within a shot.
-
-**Weights.** `training.class_weight` is `none`, `balanced`, a mapping such as `{fraud: 20}`, or `auto`. That
-lifts each class of three or more rows with under a quarter of an even share of the rows (12.5% of two
-classes) to the mean size of the others. Probabilities are then those of the lifted classes, and plain
-accuracy falls a little: read the balanced accuracy. A batch draws rows in proportion to their class and
-sample weights. Reported losses are weighted; accuracies are not.
-
-The penalties, for m training rows, are:
-
-- **`l2`: λ‖θ‖²/2** is on every weight. Default: 0.
-- **`ridge`: ρ‖W‖²/(2m)** is on the linear encoding. Default: 3, or what `start: twin` chooses.
-- **(1/m + 0.02)‖H‖²/2, with 0.1 in a regression** is on a trained head but for its biases, since it magnifies
-  shot noise. Default: always.
-
-Under the square loss, the last two are multiplied by twice the targets' variance.
-
-The bounds on training are for the unweighted square loss, with no head and no linear encoding. For any other
-job they name that as an unmet assumption. The certified error rate always holds.
+See docs/reference/training.md.
 """
 
 from dataclasses import dataclass
@@ -49,6 +16,7 @@ from hwqnn.model.head import Head, NoHead
 from hwqnn.model.model import Model
 from hwqnn.training.evaluators import Estimate
 from hwqnn.training.schedule import Schedule
+from hwqnn.training.slopes import Chain
 
 # A measured probability can be 0, or less after mitigation, so its logarithm is followed only this far.
 _MEASURED_FLOOR = 0.05
@@ -171,6 +139,7 @@ class Objective:
         f(ŷ) − ½ Σᵣ [f(ŷ + σᵣ) − 2f(ŷ) + f(ŷ − σᵣ)],
 
     with each σᵣ taken from the counts. Under the square loss alone, that is exactly unbiased.
+    A wide model's loss is that of its measured outputs, so that it learns to bear their shot noise.
     """
 
     def __init__(self, model: Model, data: Dataset, schedule: Schedule) -> None:
@@ -208,7 +177,7 @@ class Objective:
         wanted = self._targets(targets)
         centre = self.loss.value(self._head(weights, output.mean), wanted)
         losses = centre
-        for pair in _either_side(output):
+        for pair in self._either_side(output):
             above, below = (self.loss.value(self._head(weights, side), wanted) for side in pair)
             losses = losses - (above + below - 2 * centre) / 2
         return losses
@@ -231,18 +200,18 @@ class Objective:
         centre = at(output.mean)
         slopes = centre
         moves = []
-        for above, below in _either_side(output):
+        for above, below in self._either_side(output):
             parts = list(zip(slopes, at(above), centre, at(below), strict=True))
             slopes = RowSlopes(*(kept - (high + low - 2 * mid) / 2 for kept, high, mid, low in parts))
             moves.append(RowSlopes(*((high - low) / 2 for _, high, _, low in parts)))
         return slopes, moves
 
     def linearized(
-        self, weights: Floats, inputs: Floats, outputs: Floats, by_circuit: Floats
+        self, weights: Floats, inputs: Floats, outputs: Floats, chain: Chain
     ) -> tuple[Jacobian, Floats]:
         """The answers' Jacobian J, and the loss's curvature c in each answer.
 
-        `by_circuit` is ∂outputs/∂θ. The Gauss–Newton matrix is the rows' weighted mean of Jᵀ·diag(c)·J.
+        The Gauss–Newton matrix is the rows' weighted mean of Jᵀ·diag(c)·J.
         """
         answers = self._head(weights, outputs)
         each = [
@@ -250,7 +219,7 @@ class Objective:
             for unit in np.eye(answers.shape[-1])
         ]
         by_output, by_head = (np.stack(parts, axis=-2) for parts in zip(*each, strict=True))
-        jacobian = Jacobian(self.model.angle_map.terms(inputs), by_output @ by_circuit, by_head)
+        jacobian = Jacobian(self.model.angle_map.terms(inputs), chain(by_output), by_head)
         return jacobian, self.loss.curvature(answers)
 
     def _targets(self, codes: Floats) -> Floats:
@@ -268,10 +237,10 @@ class Objective:
         penalties[:, model.head_weights.start + biases :] += self.per_row * head
         return penalties
 
-
-def _either_side(output: Estimate) -> list[tuple[Floats, Floats]]:
-    """The outputs with each in turn a standard error higher and lower; nothing where they are exact."""
-    if not output.variance.any():
-        return []
-    errors = np.sqrt(np.nan_to_num(output.variance))
-    return [(output.mean + errors * unit, output.mean - errors * unit) for unit in np.eye(errors.shape[-1])]
+    def _either_side(self, output: Estimate) -> list[tuple[Floats, Floats]]:
+        """The outputs with each in turn a standard error higher and lower; nothing where they are exact."""
+        if self.model.is_wide or not output.variance.any():
+            return []
+        errors = np.sqrt(np.nan_to_num(output.variance))
+        moves = (errors * unit for unit in np.eye(errors.shape[-1]))
+        return [(output.mean + move, output.mean - move) for move in moves]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hwqnn.arrays import Floats, Ints
+from hwqnn.training.groups import Grouping, alone
 from hwqnn.training.spec import LossName, MethodName, OptimizerName
 
 _MEMORY = 0.8  # of the recent noise, which so spans about five steps
@@ -57,6 +58,12 @@ class Schedule:
     mixing_pace: float = 1.0  # the linear encoding's learning rate, as a share of the other weights'
     skipped: int = 0  # steps that another schedule took, before this one took over
     shared: tuple[int, ...] = ()  # the steps after which all that is due goes into one submission
+    groups: Grouping | None = None  # the slots that shift together; None where each shifts alone
+
+    @property
+    def shifts(self) -> Grouping:
+        """The slots of each pair of shifted circuits."""
+        return self.groups or alone(self.slots)
 
     def with_ridge(self, ridge: float | None) -> "Schedule":
         return self if ridge is None else replace(self, ridges=(ridge,))

@@ -113,14 +113,14 @@ class _Sizer:
         problem, base, noise = self.problem, self.base, self.noise
         batches = [base.batch]
         if problem.training.batch == "auto":
-            circuits = (1 + 2 * len(base.slots)) * problem.model.settings
+            circuits = (1 + 2 * len(base.shifts)) * problem.model.settings
             most = min(len(problem.data.train), _LARGEST_BATCH, max(1, MAX_CIRCUITS_A_STEP // circuits))
             counts = _ladder(1, -(-most // problem.copies))
             batches = sorted({min(most, problem.copies * count) for count in counts})
         if problem.training.shots != "auto":
             return [_Size(batch, base.shots.mean if base.shots else 0) for batch in batches]
         # This many minimize (centre/repeats + shifts) × (repeats + shifted circuits). Fewer may save a task.
-        best = round(math.sqrt(2 * len(base.slots) * noise.centre / noise.shifts))
+        best = round(math.sqrt(2 * len(base.shifts) * noise.centre / noise.shifts))
         repeats = sorted({1, min(max(best, 1), _MOST_REPEATS)})
         return [_Size(*size) for size in product(batches, _ladder(*_shot_range(problem)), repeats)]
 

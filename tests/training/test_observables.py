@@ -11,6 +11,7 @@ import hwqnn
 from hwqnn.backends.simulated.aer import AerDevice
 from hwqnn.placement.placement import Placement
 from hwqnn.training.evaluators import DeviceEvaluator, Request
+from hwqnn.training.groups import Groups, alone
 from hwqnn.training.meter import Meter
 from hwqnn.twin import output_rate as rates
 from tests.backends.braket_cases import lopsided_readout, only_gate_errors, recalibrated
@@ -32,8 +33,10 @@ def placed(device, observables=OBSERVABLES):
 
 
 def request(placement, angles, shots):
-    shifts = np.tile(placement.best.model.angle_map.trainable_slots, (len(angles), 1))
-    return Request(angles[None], np.zeros(len(angles), int), shifts, shots, (0,), repeats=2)
+    model = placement.best.model
+    groups = Groups.of(model, alone(model.angle_map.trainable_slots))
+    shifts = np.tile(np.arange(len(groups)), (len(angles), 1))
+    return Request(angles[None], np.zeros(len(angles), int), shifts, shots, (0,), repeats=2, groups=groups)
 
 
 @pytest.mark.parametrize("source", ["counts", "twin"])

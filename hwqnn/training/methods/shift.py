@@ -1,6 +1,6 @@
 """Gradients by parameter shift."""
 
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,12 @@ import numpy as np
 from hwqnn.arrays import Floats, Ints
 from hwqnn.training.evaluators import Estimate, Request, table_rows
 from hwqnn.training.gradients import Gradient
+from hwqnn.training.groups import Groups
 from hwqnn.training.meter import Exchange, Meter
 from hwqnn.training.method import Descent, Position
 from hwqnn.training.methods.measured import MeasuredGradient
 from hwqnn.training.schedule import Schedule
+from hwqnn.training.slopes import chain_of, spread_of
 
 _USUAL_SHARES = 4  # more shares of a row only repeat its unshifted circuit, unless copies would stand idle
 _NEARLY_LEAST = 1.05  # of the smallest table: a few more rows are worth the fewer shares
@@ -38,18 +40,22 @@ def _sharing(rows: int, shifts: int, copies: int, repeats: int) -> _Sharing:
 
 
 class ParameterShift(MeasuredGradient):
-    """(y₊ − y₋)/2 for each gate angle that is worth shifting, carried to the weights by the chain rule."""
+    """(y₊ − y₋)/2 for each group of gate angles worth shifting, carried to the weights by the chain rule."""
 
     name = "parameter-shift"
 
     @classmethod
     def step_rows(cls, schedule: Schedule, copies: int) -> int:
-        sharing = _sharing(schedule.batch, len(schedule.slots), copies, schedule.repeats)
+        sharing = _sharing(schedule.batch, len(schedule.shifts), copies, schedule.repeats)
         return sharing.table_rows(schedule.batch, copies)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups.of(self.model, self.schedule.shifts)
 
     @property
     def circuits_per_row(self) -> int:
-        return self.schedule.repeats + 2 * len(self.slots)
+        return self.schedule.repeats + 2 * len(self.groups)
 
     @property
     def twin_passes(self) -> int:
@@ -58,11 +64,12 @@ class ParameterShift(MeasuredGradient):
 
     def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:
         rows = len(at.batch)
-        shares, repeats, pairs = _sharing(rows, len(self.slots), len(meter.copies), self.schedule.repeats)
+        shares, repeats, pairs = _sharing(rows, len(self.groups), len(meter.copies), self.schedule.repeats)
         angles = np.repeat(self.model.angle_map(at.weights, at.batch.rows), shares, axis=1)
-        shifts = np.tile(np.resize(self.slots, (shares, pairs)), (rows, 1))
+        shifts = np.tile(np.resize(np.arange(len(self.groups)), (shares, pairs)), (rows, 1))
         copy = meter.deal(rows * shares, at.step)
-        return Request(angles, copy, shifts, shots, meter.copies, repeats, 1, at.step / self.schedule.steps)
+        progress = at.step / self.schedule.steps
+        return Request(angles, copy, shifts, shots, meter.copies, repeats, 1, progress, groups=self.groups)
 
     def gradient(self, at: Position, exchange: Exchange, correction: Floats | float = 0.0) -> Gradient:
         """`correction` is added to the outputs."""
@@ -74,18 +81,18 @@ class ParameterShift(MeasuredGradient):
         mean, variance = (part.reshape(shape).mean(axis=2) for part in reading.output)
         output = Estimate(mean + correction, variance / shares)
 
-        def by_slot(part: Floats) -> Floats:
+        def by_group(part: Floats) -> Floats:
             in_order = part.reshape(*shape, pairs).swapaxes(2, 3).reshape(*mean.shape, shares * pairs)
-            full = np.zeros((*mean.shape, angle_map.slots))
-            full[..., self.slots] = in_order[..., : len(self.slots)]
-            return full
+            return in_order[..., : len(self.groups)]
 
-        slopes = angle_map.to_circuit(by_slot(reading.difference.mean), weights, batch.rows) / 2
+        felt = self.groups.felt
+        chain = chain_of(angle_map, by_group(reading.difference.mean) / 2, felt, weights, batch.rows)
         spread: Floats | float = 0.0
         if request.shots is not None:
-            variance = by_slot(reading.difference.variance)
-            spread = angle_map.to_circuit(variance, weights, batch.rows, power=2).sum(axis=3) / 4
-        return Gradient(self.objective, weights, batch, output, slopes, spread)
+            spread = (
+                spread_of(angle_map, by_group(reading.difference.variance), felt, weights, batch.rows) / 4
+            )
+        return Gradient(self.objective, weights, batch, output, chain, spread)
 
     def descend(self, meter: Meter, at: Position, exchange: Exchange) -> Descent:
         if self.objective.on_outputs:

@@ -45,9 +45,12 @@ class Spsa(MeasuredGradient):
         plus, minus = map(Estimate, *(np.split(part, 2, axis=1) for part in exchange.mitigated.output))
         difference = plus.minus(minus)
         middle = Estimate((plus.mean + minus.mean) / 2, difference.variance / 4)
-        slopes = difference.mean[..., None] / (2 * size) * signs[:, None]
+
+        def chain(by_output: Floats) -> Floats:
+            return by_output @ difference.mean[..., None] / (2 * size) * signs[:, None]
+
         spread = difference.variance * np.count_nonzero(signs[0]) / (2 * size) ** 2
-        return Gradient(self.objective, at.weights, at.batch, middle, slopes, spread, shared_shots=True)
+        return Gradient(self.objective, at.weights, at.batch, middle, chain, spread, shared_shots=True)
 
     def _perturbation(self, at: Position) -> tuple[Floats, float]:
         """A sign for each row and weight, or 0 for a weight that moves no output; and their size."""
