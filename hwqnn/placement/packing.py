@@ -112,14 +112,21 @@ def _signal(compiled: CompiledModel) -> float:
 
 
 def _with_buffer(device: Device, qubits: Sequence[int]) -> set[int]:
-    """The patch and its neighbours, which stay idle against crosstalk. In an ion trap all are neighbours."""
+    """The patch and its neighbours, which stay idle against crosstalk. In an ion trap all are neighbours.
+
+    A dead qubit is no spacer: the qubits on either side of one on Kingston shifted each other by 0.04.
+    """
     couplers, size = device.calibration.couplers, len(device.calibration.qubits)
     if len({frozenset(coupler.qubits) for coupler in couplers}) == size * (size - 1) // 2:
         return set(qubits)
-    return set(qubits) | _neighbours(device, qubits)
+    dead = {qubit.id for qubit in device.calibration.qubits if not qubit.usable}
+    reached = set(qubits)
+    while beyond := dead & _neighbours(device, reached):
+        reached |= beyond
+    return reached | _neighbours(device, reached)
 
 
-def _neighbours(device: Device, qubits: Sequence[int]) -> set[int]:
+def _neighbours(device: Device, qubits: Collection[int]) -> set[int]:
     own = set(qubits)
     return {
         qubit for c in device.calibration.couplers if not own.isdisjoint(c.qubits) for qubit in c.qubits

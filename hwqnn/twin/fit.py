@@ -19,6 +19,7 @@ from hwqnn.devices.noise import Noise
 from hwqnn.display import duration
 from hwqnn.model.model import Model
 from hwqnn.twin.outcomes import Outcomes, joint_responses
+from hwqnn.twin.patches import untie
 from hwqnn.twin.posterior import FIRST_WIDTH, SHARED, Group, grouped, prior_width
 from hwqnn.twin.responses import Measured, responses
 
@@ -142,11 +143,13 @@ def fit_noise(
     if not found:
         unchanged = device if scale_only else replace(device, noise=noise)
         return Fit(unchanged, noise.scale * belief.scale_spread, left_out=left_out)
+    estimates = dict(free.terms)
+    untie(found, device.calibration, estimates)
     slots = max(response.slots for response in found)
     # A slot that joins several rotations gathers the error of each.
     units = np.sqrt(model.lowered.merged) if model else np.ones(slots)
     units = units if angles and 0 < slots <= _MOST_ANGLES else np.empty(0)
-    groups = [Group(own, learned, noise, prior, units) for own, learned in grouped(found, belief.learned)]
+    groups = [Group(own, learned, estimates, prior, units) for own, learned in grouped(found, belief.learned)]
     shots = np.concatenate([np.ravel(response.measured.shots) for response in found])
     middle = np.average(
         np.concatenate([np.ravel(response.measured.progress) for response in found]), weights=shots

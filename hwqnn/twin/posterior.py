@@ -12,8 +12,7 @@ from copy import copy
 import numpy as np
 
 from hwqnn.arrays import Floats, generator
-from hwqnn.devices.belief import FACTORS, Learned, Prior
-from hwqnn.devices.noise import Noise
+from hwqnn.devices.belief import FACTORS, Learned, Prior, Term
 from hwqnn.twin.responses import Exact, Response
 
 SHARED = 2
@@ -42,14 +41,15 @@ class Group:
         self,
         responses: list[Response],
         learned: list[Learned],
-        noise: Noise,
+        estimates: dict[Term, float],
         prior: Prior,
         angle_units: Floats,
     ) -> None:
         self.responses = responses
+        self._estimates = estimates  # of all the groups' terms, which each keeps up to date
         known = [term for part in learned for term in part.terms]
         self.terms = list(dict.fromkeys(known + [term for response in responses for term in response.terms]))
-        self._means = np.array([noise.terms.get(term, 0.0) for term in self.terms])
+        self._means = np.array([estimates.get(term, 0.0) for term in self.terms])
         self._spreads = np.array([prior.spreads[term.kind] for term in self.terms])
         self._is_factor = np.array([term.kind in FACTORS for term in self.terms], dtype=bool)
         self._angle_units, self.z = angle_units, slice(SHARED, SHARED + len(self.terms))
@@ -93,6 +93,7 @@ class Group:
         """A copy with the prior's terms, and with errors in the angles that are drawn from the prior."""
         fresh = copy(self)
         fresh.point, fresh._map = self.point.copy(), self._map.copy()
+        fresh._estimates = {}
         fresh._covariance = np.zeros_like(self._covariance)
         fresh.point[self.z] = 0
         fresh.point[self.z.stop :] = angle_spread * rng.standard_normal(len(self.point) - self.z.stop)
@@ -209,6 +210,7 @@ class Group:
         step[self.z] = np.where(self._is_factor, (totals - rise) / self._spreads, step[self.z])
         step[0] = rise
         self.point += step
+        self._estimates.update(zip(self.terms, self.values.tolist(), strict=True))
 
     def learned(self) -> Learned:
         """The terms' posterior given the scale, whatever the angles' errors."""
@@ -262,7 +264,9 @@ def grouped(
         (set(p.terms), [], [p]) for p in learned
     ]
     for response in responses:
-        keys: set[object] = {*response.terms, response.measured.circuit.qubits}
+        keys: set[object] = set(response.terms)
+        if response.slots or not response.terms:
+            keys.add(response.measured.circuit.qubits)
         touched = [group for group in groups if not keys.isdisjoint(group[0])]
         if not touched:
             groups.append((keys, [response], []))

@@ -1,7 +1,7 @@
 """Measured counts beside what the twin expects of them, with its derivatives by the noise."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from math import pi
 from typing import NamedTuple
@@ -22,14 +22,20 @@ from hwqnn.twin.engines.density import MAX_WIDTH, DensityEngine
 from hwqnn.twin.engines.fusion import Fused
 from hwqnn.twin.engines.parities import ParityEngine
 from hwqnn.twin.engines.paths import follow_paths
+from hwqnn.twin.engines.timeline import timed
 from hwqnn.twin.engines.transfer import ABSENT, SCALE
 from hwqnn.twin.rate import estimate_rate
 from hwqnn.twin.twin import Twin, global_rate
+from hwqnn.twin.windows import window
 
 # In updates of one number, each about half a nanosecond.
 _EXACT_WORK = 2e6  # a millisecond a row; past it, a model's noise is only a contraction
 _PASS_WORK = 3e8  # of one pass over the rows, which a fit repeats many times; past it, they are thinned
+_MOST_READOUTS = 8  # in one density matrix, where each costs a backward pass through all of it
 _LEAST_ROWS = 64
+_LEAST_WINDOW_ROWS = 32  # each read-out has errors of its own to show
+_QUICK_WINDOW_WORK = 2e5  # past it, a window gives up a little exactness
+_WINDOW_WORK = 1e6  # of one row; past it, a pass over a whole chip would take minutes
 _MOST_ROWS = 20_000  # bounds the time and memory of a fit, however long the run
 
 
@@ -50,6 +56,7 @@ class Response(ABC):
     terms: list[Term]
     slots: int  # of the angles whose errors it can see
     work: int  # of one row
+    least_rows = 1  # that thinning leaves
     correlation: Floats | None = None  # of the frequencies' shot noise, if there is one row and it is known
     outputs: int | None = None  # how many bits' frequencies it stands for, if that is not all of its own
 
@@ -71,26 +78,42 @@ class Exact(Response):
         super().__init__(measured)
         self._engine = engine
         self._subsets = subsets
+        self._columns = np.arange(len(engine.fused.terms)) + ABSENT + 1  # of `terms`, in the engine's values
+        self._held: Mapping[Term, float] = {}
         self.terms, self.slots, self.work = list(engine.fused.terms), measured.angles.shape[1], engine.work
 
+    def hold(self, free: list[Term], estimates: Mapping[Term, float]) -> None:
+        """Leave only `free` to the fit. The other terms follow the `estimates`, as those change."""
+        self.terms, self._held = free, estimates
+        self._columns = np.array([self._engine.fused.terms[term] for term in free], dtype=np.int64)
+
     def predict(self, scale: float, terms: Floats, angles: Floats) -> list[Floats]:
-        values = np.concatenate([[scale, 0.0], terms])
+        values = self._values(scale, terms[None])[0]
         found = self._engine.noise_slopes(self._padded(np.vstack(list(angles))), values, self._subsets)
         outputs, by_angle, by_noise = (part.reshape(*angles.shape[:2], *part.shape[1:]) for part in found)
         by_scale = scale * by_noise[..., [SCALE]]
-        return [outputs, by_scale, by_noise[..., ABSENT + 1 :], by_angle[..., : self.slots]]
+        return [outputs, by_scale, by_noise[..., self._columns], by_angle[..., : self.slots]]
 
     def under(self, scale: float, terms: Floats, angles: Floats) -> Floats:
         """Outputs (devices, rows, readouts) at `angles` (rows, slots), for each row of `terms`."""
-        values = np.column_stack([np.tile([scale, 0.0], (len(terms), 1)), terms])
-        engine = self._engine.under(self._engine.fused.constants(values))
+        engine = self._engine.under(self._engine.fused.constants(self._values(scale, terms)))
         members = np.repeat(np.arange(len(terms)), len(angles))
         outputs = engine.outputs(np.tile(self._padded(angles), (len(terms), 1)), members, self._subsets)
         return outputs.reshape(len(terms), len(angles), -1)
 
+    def _values(self, scale: float, terms: Floats) -> Floats:
+        values = np.zeros((len(terms), ABSENT + 1 + len(self._engine.fused.terms)))
+        values[:, SCALE] = scale
+        if self._held:
+            values[:, ABSENT + 1 :] = [self._held[term] for term in self._engine.fused.terms]
+        values[:, self._columns] = terms
+        return values
+
     def _padded(self, angles: Floats) -> Floats:
         """A window has slots of its own, which belong at 0."""
-        return np.hstack([angles, np.zeros((len(angles), self._engine.fused.circuit.slots - self.slots))])
+        return np.hstack(
+            [angles, np.zeros((len(angles), self._engine.fused.circuit.slots - angles.shape[1]))]
+        )
 
 
 class _Contracted(Response):
@@ -140,29 +163,56 @@ class _Contracted(Response):
 
 def responses(device: Device, measurements: Iterable[Measured], model: Model | None) -> list[Response]:
     """One for each circuit, thinned to a bounded cost. Only the terms that `device` has vary."""
-    found = [_response(device, measured, model) for measured in _merged(measurements)]
-    kept = [response for response in found if response]
+    kept = [each for measured in _merged(measurements) for each in _responses(device, measured, model)]
     rows = sum(len(response.measured.angles) for response in kept)
     work = sum(len(response.measured.angles) * response.work for response in kept)
     share = max(min(_MOST_ROWS / max(rows, 1), _PASS_WORK / max(work, 1)), _LEAST_ROWS / max(rows, 1))
     for response in kept if share < 1 else ():
         count = len(response.measured.angles)
         # At random, since a stride could fall in step with the shifts of a gradient.
-        chosen = generator(0, "thinning").permutation(count)[: 1 + int(share * count)]
+        chosen = generator(0, "thinning").permutation(count)[
+            : max(1 + int(share * count), response.least_rows)
+        ]
         response.measured = _rows(response.measured, np.sort(chosen))
     return kept
 
 
-def _response(device: Device, measured: Measured, model: Model | None) -> Response | None:
-    if device.has_chip:
-        fused = Fused.of(measured.circuit, device.calibration, [device.noise], beside=measured.beside)
-        engine = DensityEngine(fused)
+def _responses(device: Device, measured: Measured, model: Model | None) -> list[Response]:
+    circuit = measured.circuit
+    if device.has_chip and len(circuit.readout) > _MOST_READOUTS:
+        if found := _windows(device, measured):
+            return found
+    elif device.has_chip:
+        engine = DensityEngine(Fused.of(circuit, device.calibration, [device.noise], beside=measured.beside))
         if engine.work <= _EXACT_WORK or model is None:
-            return Exact(measured, engine, tuple(1 << bit for bit in range(len(measured.circuit.readout))))
+            return [Exact(measured, engine, tuple(1 << bit for bit in range(len(circuit.readout))))]
     if model is None:
-        raise InputError(f"{device.name} has no calibrated gates, so its noise depends on the model.")
-    response = _Contracted(measured, CompiledModel(model, device, measured.circuit))
-    return response if response.possible else None
+        raise InputError(f"The noise of this circuit on {device.name} cannot be fitted without its model.")
+    response = _Contracted(measured, CompiledModel(model, device, circuit))
+    return [response] if response.possible else []
+
+
+def _windows(device: Device, measured: Measured) -> list[Response]:
+    """One for each read-out, or none if the circuit is too deep for that.
+
+    They do not see errors in the angles, which would tie the whole chip into one system.
+    """
+    whole = timed(measured.circuit, device.calibration, device.noise.terms.__contains__)
+    found: list[Response] = []
+    for column, wire in enumerate(whole.readout):
+        own = window(whole, [wire], device.calibration, device.noise, _QUICK_WINDOW_WORK)
+        own = own or window(whole, [wire], device.calibration, device.noise, _WINDOW_WORK, gather=True)
+        if own is None:
+            return []
+        part = measured._replace(
+            circuit=own.engine.fused.circuit,
+            angles=measured.angles[:, own.slots],
+            ones=measured.ones[:, [column]],
+        )
+        response = Exact(part, own.engine, (1,))
+        response.slots, response.least_rows = 0, _LEAST_WINDOW_ROWS
+        found.append(response)
+    return found
 
 
 def _merged(measurements: Iterable[Measured]) -> list[Measured]:

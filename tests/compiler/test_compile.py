@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from qiskit.circuit import Parameter, QuantumCircuit
@@ -105,3 +107,13 @@ def test_copies_are_alive_disjoint_and_not_neighbours():
 def test_too_many_copies_says_how_many_fit():
     with pytest.raises(hwqnn.InputError, match="has room for 1"):
         pack(CHAIN, device("fake_jakarta"), copies=3)
+
+
+def test_a_dead_qubit_does_not_keep_copies_apart():
+    line = device("fake_manila")
+    qubits = tuple(replace(qubit, usable=qubit.id != 2) for qubit in line.calibration.qubits)
+    couplers = tuple(replace(each, usable=2 not in each.qubits) for each in line.calibration.couplers)
+    broken = replace(line, calibration=replace(line.calibration, qubits=qubits, couplers=couplers))
+    pair = hwqnn.Model.reuploading(2, 1, 2)
+    assert len(pack(pair, broken)) == 1
+    assert len(pack(pair, broken, copies=2)) == 2

@@ -11,9 +11,13 @@ import hwqnn
 from hwqnn.devices.belief import Term
 from hwqnn.devices.noise import Noise
 from hwqnn.placement.packing import pack
+from hwqnn.twin.engines.density import DensityEngine
+from hwqnn.twin.engines.fusion import Fused
 from hwqnn.twin.engines.paths import sample_paths
+from hwqnn.twin.engines.timeline import timed
 from hwqnn.twin.fit import Measured, fit_noise
 from hwqnn.twin.rate import estimate_rates, random_angles
+from hwqnn.twin.windows import window
 from tests.circuits import device
 
 MODEL = hwqnn.Model.reuploading(qubits=4, layers=3, features=4)
@@ -120,11 +124,26 @@ def exact_marginals(circuit, chip):
     return joint @ (np.arange(len(joint))[:, None] >> np.arange(circuit.num_clbits) & 1)
 
 
-def test_windows_give_the_whole_circuits_marginals(rng):
+@pytest.mark.parametrize("whole_qubits", [0, 12], ids=["windows", "whole"])
+def test_marginals_are_the_joint_distributions(whole_qubits, rng, monkeypatch):
+    monkeypatch.setattr("hwqnn.twin.pieces._MOST_WHOLE_QUBITS", whole_qubits)
     circuit, chip = staircase(8, list(rng.uniform(-3, 3, (2, 8)))), device("fake_fez").typical(0)
     np.testing.assert_allclose(
         hwqnn.noisy_marginals(circuit, chip), exact_marginals(circuit, chip), atol=1e-3
     )
+
+
+def test_a_window_on_a_square_lattice_is_exact_or_close(rng):
+    garnet = device("fake_garnet").typical(1)
+    native = hwqnn.compile_model(hwqnn.Model.lattice(hwqnn.lattice_graph(garnet, 9), 2, 4), garnet).native
+    whole = timed(native, garnet.calibration, garnet.noise.terms.__contains__)
+    angles = rng.uniform(-3, 3, (4, native.slots))
+    expected = DensityEngine(Fused(native, garnet.calibration, [garnet.noise])).outputs(angles)
+    for gather, tolerance in ((False, 1e-9), (True, 0.01)):
+        for column, wire in enumerate(native.readout):
+            engine, slots = window(whole, [wire], garnet.calibration, garnet.noise, 1e7, gather=gather)
+            padded = np.pad(angles[:, slots], [(0, 0), (0, engine.fused.circuit.slots - len(slots))])
+            np.testing.assert_allclose(engine.outputs(padded)[:, 0], expected[:, column], atol=tolerance)
 
 
 def ghz(qubits, undone):
@@ -192,3 +211,23 @@ def test_a_device_far_outside_the_prior_is_believed(scale, rng):
     true, found = estimate_rates(copy, [Noise(scale), fit.device.noise])
     assert found == pytest.approx(true, abs=0.03)
     assert fit.scale > 20
+
+
+def test_a_wide_circuit_is_fitted_patch_by_patch_from_windows(rng, monkeypatch):
+    """The counts come from the whole circuit, one read-out at a time."""
+    monkeypatch.setattr("hwqnn.twin.patches.MOST_TIED_TERMS", 100)
+    monkeypatch.setattr("hwqnn.twin.patches.PATCH_QUBITS", 6)
+    fez = device("fake_fez")
+    compiled = hwqnn.compile_model(hwqnn.Model.lattice(hwqnn.lattice_graph(fez, 14), 2, 4), fez)
+    native, angles = compiled.native, rng.uniform(-3, 3, (160, compiled.native.slots))
+
+    def outputs(noise):
+        alone = (Fused(replace(native, readout=(wire,)), fez.calibration, [noise]) for wire in native.readout)
+        return np.hstack([DensityEngine(fused).outputs(angles) for fused in alone])
+
+    truth = outputs(fez.typical(4).noise)
+    counts = Measured(native, angles[:128], rng.binomial(4000, truth[:128]), 4000)
+    noise = fit_noise(fez, [counts], model=compiled.model).device.noise
+    assert max(len(group.terms) for group in noise.belief.learned) <= 100
+    before, after = (np.std((outputs(each) - truth)[128:]) for each in (fez.typical().noise, noise))
+    assert after < 0.35 * before
