@@ -11,6 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hwqnn.arrays import Floats, generator
+from hwqnn.backends.options import check_options
 from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import is_cloud
 from hwqnn.errors import InputError
@@ -159,7 +160,9 @@ class QNNFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpendingEst
         job, loaded = job_on(
             self.device, {_FIELDS[name]: value for name, value in parameters.items()} | settings
         )
-        return Station(self.model, device_for(job, loaded), job, self._folder)
+        device = device_for(job, loaded)
+        check_options(job.cloud, device.profile, device.name)
+        return Station(self.model, device, job, self._folder)
 
     def _weights(self, job: Job, model: Model) -> Floats:
         if job.model.weights is not None:

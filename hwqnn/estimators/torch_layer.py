@@ -15,7 +15,7 @@ from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import is_cloud
 from hwqnn.errors import InputError, optional_import
 from hwqnn.estimators.parameters import check_given_once
-from hwqnn.execution.wallet import Wallet
+from hwqnn.execution.wallet import MEASUREMENTS, Wallet
 from hwqnn.job.job import DeviceSource, Job, job_on
 from hwqnn.model.model import Model
 from hwqnn.model.transforms import Projection
@@ -98,7 +98,8 @@ class QNNLayer(torch.nn.Module):
             )
         self.model = model.observing(job.model.observables) if job.model.observables else model
         believed = device_for(job, loaded)
-        check_options(job.cloud, believed.profile, believed.name)
+        if not (kept and (kept / MEASUREMENTS).exists()):  # without an option, its counts would not be found
+            check_options(job.cloud, believed.profile, believed.name)
         self.station = Station(self.model, believed, job, kept)
         self.weight = torch.nn.Parameter(self._start(job))
         self._turns = Turns()

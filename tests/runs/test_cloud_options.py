@@ -76,6 +76,24 @@ def test_a_stored_run_opens_with_the_options_that_its_vendor_applied(name, is_ap
     assert {part.circuit.suppression.gates for part in measured} == {is_applied}
 
 
+def test_a_paid_run_that_was_begun_with_such_an_option_is_not_paid_for_again(tmp_path, monkeypatch):
+    job = write_job(tmp_path, "iqm_garnet", steps=1, cloud={"twirl_gates": True})
+    with serving(server_for("iqm_garnet")):
+        with monkeypatch.context() as unchecked:
+            unchecked.setattr("hwqnn.prediction.experiment.check_options", lambda *_: None)
+            first = hwqnn.run(job).result
+        assert hwqnn.run(job).result == first
+
+
+def test_features_and_layers_refuse_them_too():
+    layer = pytest.importorskip("hwqnn.estimators.torch_layer").QNNLayer
+    model, settings = hwqnn.Model.reuploading(1, 1, 1), {"cloud.twirl_gates": True}
+    with pytest.raises(InputError, match="would have no effect"):
+        layer(model, "fake_garnet", settings=settings)
+    with pytest.raises(InputError, match="would have no effect"):
+        hwqnn.QNNFeatures("fake_garnet", model=model, settings=settings).fit_transform(np.zeros((2, 1)))
+
+
 def test_a_stand_in_is_priced_as_its_cloud_device():
     options = ("training.shots=4000", "cloud.twirl_gates=true", "cloud.twirls=500")
     plain = Experiment(small_job(*BRIEF, options[0]))
