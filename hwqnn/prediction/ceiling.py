@@ -11,7 +11,7 @@ from hwqnn.execution.wallet import larger
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.waiting import TURNAROUND_SECONDS
-from hwqnn.training.methods import METHODS
+from hwqnn.training.methods import method_of
 from hwqnn.training.problem import Problem
 from hwqnn.training.schedule import Schedule
 
@@ -91,7 +91,7 @@ def rest_at_most(experiment: Experiment, placement: Placement, schedule: Schedul
 
 def _quote(problem: Problem, schedule: Schedule) -> tuple[Cost, int]:
     """The price, and how often it waits for results."""
-    rounds = METHODS[schedule.gradient].rounds_for(problem, schedule)
+    rounds = method_of(schedule).rounds_for(problem, schedule)
     return problem.pricing.total(rounds), problem.pricing.waits(rounds)
 
 

@@ -38,7 +38,7 @@ from hwqnn.prediction.waiting import round_wait
 from hwqnn.storage import digest, is_file
 from hwqnn.training.loop import Trainer
 from hwqnn.training.meter import extrapolation_weights, folds_of
-from hwqnn.training.methods import METHODS, schedule_for, trainer_for
+from hwqnn.training.methods import method_of, schedule_for, trainer_for
 from hwqnn.training.pricing import Pricing
 from hwqnn.training.probe import ProbeDesign, design_probe
 from hwqnn.training.problem import Problem, Start
@@ -244,7 +244,7 @@ class Experiment:
     def rounds(self) -> Rounds:
         """What the run will send. Where that does not depend on the start, none is looked for."""
         schedule = self._given.get("schedule") or schedule_for(self.problem, lambda: self.start)
-        return METHODS[schedule.gradient].rounds_for(self.problem, schedule)
+        return method_of(schedule).rounds_for(self.problem, schedule)
 
     @cached_property
     def schedule(self) -> Schedule:

@@ -113,6 +113,7 @@ _OPTIMIZERS: dict[str, tuple[Part, ...]] = {
     "adam": ("Adam", ADAM),
     "sgd": ("stochastic gradient descent",),
     "gauss-newton": ("a trust-region Gauss–Newton method",),
+    "alternating": ("classical fits of the head, each followed by a whitened gradient step with momentum",),
 }
 _HEADS = {
     "none": "",

@@ -58,7 +58,7 @@ class Premises(Spec):
     depolarizing: bool = True
     """Whether the noise is exactly global depolarizing. If not, `rate` is a fit."""
     drift: bool = False
-    optimizer: Literal["sgd", "adam", "gauss-newton"] = "sgd"
+    optimizer: Literal["sgd", "adam", "gauss-newton", "alternating"] = "sgd"
     gradient: Literal["parameter-shift", "spsa", "twin", "head"] = "parameter-shift"
     copies: _Count = 1
     mitigation: tuple[str, ...] = ()
@@ -179,7 +179,7 @@ def shift_rule(given: Premises) -> list[str]:
 
 
 def plain_descent(given: Premises) -> list[str]:
-    name = "Adam" if given.optimizer == "adam" else "Gauss–Newton"
+    name = {"adam": "Adam", "gauss-newton": "Gauss–Newton"}.get(given.optimizer, given.optimizer)
     optimizer = unless(given.optimizer == "sgd", f"The optimizer is {name}, not plain gradient descent.")
     return optimizer + shift_rule(given) + steady_noise(given) + fixed_steps(given)
 

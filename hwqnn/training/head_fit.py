@@ -14,7 +14,9 @@ from hwqnn.model.head import REGRESSION_SPREAD, LinearHead
 PENALTIES = tuple(np.geomspace(10, 1e-5, 13).tolist())
 _PATIENCE = 2  # weaker penalties in a row that do no better, after which the loss only rises
 _USUAL_CURVATURE = 0.05  # of a row's cross-entropy in a score; it only sets how fast the fit converges
+_USUAL_ITERATIONS = 40
 _MOST_ITERATIONS = 300
+_SECONDS_A_PRODUCT = 5e-10
 _TOLERANCE = 1e-5  # of the gradient, in units in which the curvature is about 1
 
 
@@ -55,6 +57,12 @@ def chosen_head(head: LinearHead, train: Split, judged: Split) -> HeadFit:
         if len(losses) - np.argmin(losses) > _PATIENCE:
             break
     return tried[np.argmin(losses)]
+
+
+def fit_seconds(head: LinearHead, rows: int) -> float:
+    """Roughly how long `fit_head` takes."""
+    iterations = _USUAL_ITERATIONS if head.softmax else 1
+    return rows * (head.readouts**2 + iterations * head.weights) * _SECONDS_A_PRODUCT
 
 
 def _fitter(head: LinearHead, rows: Split) -> Callable[[float, Floats | None], Floats]:

@@ -196,8 +196,9 @@ class Trainer:
         schedule = self.schedule
         if schedule.shots is None:
             return None
-        if state.step in schedule.shared:  # the round's other parts were priced at these
-            return np.full(len(state.weights), schedule.shots.mean)
+        # A shared round's other parts were priced at these.
+        if state.step in schedule.shared or schedule.closes(state.step):
+            return np.full(len(state.weights), schedule.step_shots(state.step))
         return schedule.shots.choose(state.shots_left, schedule.free_steps(state.step), state.need)
 
     def _outputs(self, state: State, meter: Meter, holding: Round, purpose: Purpose) -> Estimate:

@@ -12,7 +12,7 @@ from hwqnn.model.model import Model
 from hwqnn.training.evaluators import Request, table_rows
 from hwqnn.training.loss import Objective
 from hwqnn.training.meter import Exchange, Meter
-from hwqnn.training.optimizers import OPTIMIZERS
+from hwqnn.training.optimizers import OPTIMIZERS, Optimizer
 from hwqnn.training.problem import Problem, Start
 from hwqnn.training.rounds import Purpose, Rounds, scored_rows
 from hwqnn.training.schedule import Schedule
@@ -41,7 +41,7 @@ class Descent(NamedTuple):
 class Method(ABC):
     """The class sizes and prices a training, and an instance takes the steps of one schedule.
 
-    A new method is a subclass, entered in `methods.METHODS` under its name.
+    A new method is a subclass, which `methods.method_for` and `methods.method_of` must find.
     """
 
     name: ClassVar[MethodName]
@@ -55,7 +55,6 @@ class Method(ABC):
         self.schedule = schedule
         self.seed = seed
         self.objective = Objective(model, data, schedule)
-        self.optimizer = OPTIMIZERS[schedule.optimizer]
         self.slots = np.array(schedule.slots, dtype=np.int64)
 
     @classmethod
@@ -87,6 +86,10 @@ class Method(ABC):
     @classmethod
     def rounds_for(cls, problem: Problem, schedule: Schedule) -> Rounds:
         return cls.rounds(problem.model, problem.data, schedule, problem.copies, problem.probe_rows)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return OPTIMIZERS[self.schedule.optimizer]
 
     @property
     def rows_drawn(self) -> int:

@@ -56,11 +56,13 @@ class Rounds:
         schedule: When each purpose is due, and with how many shots.
         rows: How many rows of the table each purpose takes, before any repeats.
         step_name: What the keys of the training steps begin with.
+        closing_rows: What a closing step takes, in place of a usual one's rows.
     """
 
     schedule: Schedule
     rows: Mapping[Purpose, int]
     step_name: str
+    closing_rows: int = 0
 
     def after(self, step: int) -> list[Round]:
         """All that is measured at the weights after `step`, the next step included, but no first probe."""
@@ -79,16 +81,22 @@ class Rounds:
         parts = {}
         for purpose, wanted in due.items():
             repeats = -(-wanted // shots)
-            parts[purpose] = Part(self._key(purpose, step), repeats * self.rows[purpose], repeats)
+            parts[purpose] = Part(self._key(purpose, step), repeats * self._rows(purpose, step), repeats)
         return Round(shared_key(step), shots, parts)
 
     def alone(self, purpose: Purpose, step: int, shots: int) -> Round:
-        return Round.alone(purpose, self._key(purpose, step), self.rows[purpose], shots)
+        return Round.alone(purpose, self._key(purpose, step), self._rows(purpose, step), shots)
 
     def busy_steps(self) -> list[int]:
-        """Those after which more is measured than the next step."""
+        """Those after which anything is measured but a usual step."""
         schedule = self.schedule
-        return sorted({*schedule.evaluations, *schedule.checks, *schedule.probes.keys() - {0}})
+        closing = [schedule.steps - 1] if schedule.closing else []
+        return sorted({*schedule.evaluations, *schedule.checks, *schedule.probes.keys() - {0}, *closing})
+
+    def _rows(self, purpose: Purpose, step: int) -> int:
+        return (
+            self.closing_rows if purpose == "training" and self.schedule.closes(step) else self.rows[purpose]
+        )
 
     def _due(self, step: int) -> dict[Purpose, int]:
         """The shots that each purpose wants, in the order of the table."""
@@ -99,7 +107,7 @@ class Rounds:
         if step in schedule.evaluations and self.rows["evaluation"]:
             due["evaluation"] = schedule.evaluations[step]
         if step < schedule.steps:
-            due["training"] = schedule.shots.mean if schedule.shots else 0
+            due["training"] = schedule.step_shots(step)
         if step and step in schedule.probes:  # the first decides the copies, so it comes before all else
             due["probe"] = schedule.probes[step]
         return due

@@ -37,6 +37,14 @@ def updated_need(need: Floats, step: int, shot_noise: Floats, row_power: Floats)
 
 
 @dataclass(frozen=True)
+class Closing:
+    """A last step of its own size, which measures so many training rows unshifted."""
+
+    rows: int
+    shots: int
+
+
+@dataclass(frozen=True)
 class Schedule:
     steps: int
     batch: int
@@ -59,11 +67,22 @@ class Schedule:
     skipped: int = 0  # steps that another schedule took, before this one took over
     shared: tuple[int, ...] = ()  # the steps after which all that is due goes into one submission
     groups: Grouping | None = None  # the slots that shift together; None where each shifts alone
+    closing: Closing | None = None
 
     @property
     def shifts(self) -> Grouping:
         """The slots of each pair of shifted circuits."""
         return self.groups or alone(self.slots)
+
+    def closes(self, done: int) -> bool:
+        """Whether the step after `done` is the closing one."""
+        return self.closing is not None and done + 1 == self.steps
+
+    def step_shots(self, done: int) -> int:
+        """What the step after `done` is priced at; 0 for exact outputs."""
+        if self.shots is None:
+            return 0
+        return self.closing.shots if self.closing and self.closes(done) else self.shots.mean
 
     def with_ridge(self, ridge: float | None) -> "Schedule":
         return self if ridge is None else replace(self, ridges=(ridge,))

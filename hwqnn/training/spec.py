@@ -8,7 +8,7 @@ from hwqnn.spec import Spec
 
 _Shots = Annotated[int, Field(ge=1, le=10_000_000)]
 _Weight = Annotated[float, Field(gt=0, le=1e9)]
-OptimizerName = Literal["gauss-newton", "adam", "sgd"]
+OptimizerName = Literal["gauss-newton", "alternating", "adam", "sgd"]
 LossName = Literal["square", "cross-entropy", "fidelity"]
 GradientName = Literal["parameter-shift", "spsa", "twin"]
 MethodName = GradientName | Literal["head"]
@@ -26,7 +26,7 @@ class TrainingSpec(Spec):
     circuit with no weights implies head.
     """
     steps: Annotated[int, Field(ge=0, le=100_000)] | Literal["auto"] = "auto"
-    """auto is about 12 for Gauss–Newton, and more where steps are noisy. Otherwise it is 60."""
+    """auto is about 12 for Gauss–Newton (more where steps are noisy), 14 for alternating, and else 60."""
     batch: Annotated[int, Field(ge=1)] | Literal["auto", "full"] = "auto"
     """Rows in each step, drawn afresh without replacement. auto goes by price, or is 16 for Adam and SGD."""
     shots: _Shots | Literal["auto", "exact"] = "auto"
@@ -34,10 +34,12 @@ class TrainingSpec(Spec):
     twin's outputs, offline only.
     """
     optimizer: OptimizerName | Literal["auto"] = "auto"
-    """auto is gauss-newton. With a learning rate, SPSA or the fidelity loss, it is adam."""
+    """auto is gauss-newton, or alternating for a wide model with a linear head. With a learning rate, SPSA or
+    the fidelity loss, it is adam.
+    """
     learning_rate: Annotated[float, Field(gt=0, le=1000)] | Literal["auto"] = "auto"
-    """For Gauss–Newton, a step's trust radius. auto decays, or is 1/S̃ for SGD, as the tightened R₁ needs. A
-    number stays constant.
+    """For Gauss–Newton, a step's trust radius, and for alternating its RMS turn. auto decays, or is 1/S̃ for
+    SGD, as the tightened R₁ needs. A number stays constant.
     """
     l2: Annotated[float, Field(ge=0, le=1000)] = 0.0
     """λ in the penalty λ‖θ‖²/2."""

@@ -7,6 +7,7 @@ from hwqnn.errors import InputError
 from hwqnn.model.model import Model
 from hwqnn.training.loop import Trainer
 from hwqnn.training.method import Method
+from hwqnn.training.methods.alternating import Alternating
 from hwqnn.training.methods.head import HeadAlone
 from hwqnn.training.methods.shift import ParameterShift
 from hwqnn.training.methods.spsa import Spsa
@@ -14,7 +15,7 @@ from hwqnn.training.methods.twin_rounds import TwinRounds
 from hwqnn.training.problem import Problem, Start
 from hwqnn.training.schedule import Schedule
 
-METHODS: dict[str, type[Method]] = {
+_BY_GRADIENT: dict[str, type[Method]] = {
     method.name: method for method in (ParameterShift, Spsa, TwinRounds, HeadAlone)
 }
 
@@ -26,6 +27,11 @@ def method_for(problem: Problem) -> type[Method]:
     only_a_head = model.head.weights and not model.weight_parameters
     if training.trains == "head" or (only_a_head and training.steps != 0):
         return HeadAlone
+    undecided = training.optimizer == training.learning_rate == "auto"
+    if training.optimizer == "alternating" or (
+        undecided and model.is_wide and Alternating.suits(training, model)
+    ):
+        return Alternating
     if training.gradient == "auto":
         measures = training.shots != "exact" and training.steps != 0
         return TwinRounds if problem.trained and measures and light else ParameterShift
@@ -34,7 +40,12 @@ def method_for(problem: Problem) -> type[Method]:
             "training.gradient is twin, but the model is too wide or too deep to simulate at every step. "
             "Use parameter-shift, or lower model.qubits or model.layers."
         )
-    return METHODS[training.gradient]
+    return _BY_GRADIENT[training.gradient]
+
+
+def method_of(schedule: Schedule) -> type[Method]:
+    """The one that made the schedule."""
+    return Alternating if schedule.optimizer == "alternating" else _BY_GRADIENT[schedule.gradient]
 
 
 def schedule_for(problem: Problem, start: Callable[[], Start]) -> Schedule:
@@ -44,4 +55,4 @@ def schedule_for(problem: Problem, start: Callable[[], Start]) -> Schedule:
 
 
 def trainer_for(model: Model, data: Dataset, schedule: Schedule, seed: int, probe_rows: int = 0) -> Trainer:
-    return Trainer(METHODS[schedule.gradient](model, data, schedule, seed), probe_rows)
+    return Trainer(method_of(schedule)(model, data, schedule, seed), probe_rows)

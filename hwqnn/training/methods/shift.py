@@ -71,6 +71,13 @@ class ParameterShift(MeasuredGradient):
         progress = at.step / self.schedule.steps
         return Request(angles, copy, shifts, shots, meter.copies, repeats, 1, progress, groups=self.groups)
 
+    def outputs(self, at: Position, exchange: Exchange) -> Estimate:
+        """Of each row, from all its shares."""
+        shares = len(exchange.request.copy) // len(at.batch)
+        shape = (len(at.weights), len(at.batch), shares, self.model.readouts)
+        mean, variance = (part.reshape(shape).mean(axis=2) for part in exchange.mitigated.output)
+        return Estimate(mean, variance / shares)
+
     def gradient(self, at: Position, exchange: Exchange, correction: Floats | float = 0.0) -> Gradient:
         """`correction` is added to the outputs."""
         weights, batch, angle_map = at.weights, at.batch, self.model.angle_map
@@ -78,8 +85,8 @@ class ParameterShift(MeasuredGradient):
         tasks, pairs = request.shifts.shape
         shares = tasks // len(batch)
         shape = (len(weights), len(batch), shares, self.model.readouts)
-        mean, variance = (part.reshape(shape).mean(axis=2) for part in reading.output)
-        output = Estimate(mean + correction, variance / shares)
+        mean, variance = self.outputs(at, exchange)
+        output = Estimate(mean + correction, variance)
 
         def by_group(part: Floats) -> Floats:
             in_order = part.reshape(*shape, pairs).swapaxes(2, 3).reshape(*mean.shape, shares * pairs)
