@@ -6,7 +6,7 @@ limits:
   max_shots: 10000000
   max_rows: 100000
   max_executions: 10000000
-  max_angles: 5000000  # about 50 MB, the last cap that IBM gave for a request
+  max_angles: 4500000  # at most 48 MB, which leaves the circuit room under IBM's last stated cap of 50 MB
   longest_submission_seconds: 180  # a job that is stopped yields nothing; splitting adds under 2%
   time_limit: true
   submissions_per_minute: 5

@@ -5,6 +5,7 @@ See docs/reference/clouds.md.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import accumulate
 from math import pi, tau
 from typing import Any
@@ -19,6 +20,8 @@ from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.device import Device
 
 MAX_ACTION_BYTES = 5_000_000
+_NUMBER_BYTES = len("-1.2345678901234567e-10,")  # the longest that an input can be
+_HEADER_BYTES = 250  # of a program and of its set
 
 
 class Arguments:
@@ -98,20 +101,45 @@ def write_program(copies: Sequence[NativeCircuit], device: Device) -> Program:
             f"simulator is 'braket', but {device.name} is no Braket device. Use simulator: aer or twin."
         )
     labels = qubit_labels(copies, device)
-    slots = copies[0].slots
-    program = [
+    gates = _instructions(copies, labels, device.profile.native_gates)
+    check_program(gates, [label for copy in labels for label in copy], device)
+    return _written(gates, copies, labels, verbatim=device.has_chip)
+
+
+@lru_cache(maxsize=64)  # every price asks
+def rows_in_a_task(copies: tuple[NativeCircuit, ...], native_gates: tuple[str, ...]) -> int:
+    """How many rows surely fit `MAX_ACTION_BYTES` on a QPU, whatever their angles."""
+    labels = [copy.qubits for copy in copies]
+    program = _written(_instructions(copies, labels, native_gates), copies, labels, verbatim=True)
+    fixed = _HEADER_BYTES + len(to_json([program.source, dict.fromkeys(program.names, ())]))
+    if not program.names:  # it is repeated for each row
+        return MAX_ACTION_BYTES // fixed
+    return (MAX_ACTION_BYTES - fixed) // (_NUMBER_BYTES * len(program.names))
+
+
+def _instructions(
+    copies: Sequence[NativeCircuit], labels: Sequence[tuple[int, ...]], native_gates: Sequence[str]
+) -> list[Instruction]:
+    return [
         instruction
         for index, copy in enumerate(copies)
-        for instruction in instructions(copy, labels[index], device.profile.native_gates, index * slots)
+        for instruction in instructions(copy, labels[index], native_gates, index * copy.slots)
     ]
+
+
+def _written(
+    program: list[Instruction],
+    copies: Sequence[NativeCircuit],
+    labels: Sequence[tuple[int, ...]],
+    verbatim: bool,
+) -> Program:
+    slots = copies[0].slots
     qubits = [label for copy in labels for label in copy]
-    check_program(program, qubits, device)
     arguments = Arguments(program, len(copies) * slots)
     names = tuple(f"p{index}" for index in range(arguments.varies.sum()))
     fixed = arguments.at(np.zeros((1, len(copies) * slots)))[:, 0].tolist()
     unused = iter(names)
     texts = (next(unused) if varies else repr(x) for varies, x in zip(arguments.varies, fixed, strict=True))
-    verbatim = device.has_chip
     qubit = "${}" if verbatim else "q[{}]"
     gates = [_statement(instruction, texts, qubit) for instruction in program]
     body = (
@@ -119,7 +147,7 @@ def write_program(copies: Sequence[NativeCircuit], device: Device) -> Program:
     )
     # In ascending order, the program's order and the chip's agree, whichever a device reports in.
     # Amazon's simulators refuse a program that leaves a qubit unmeasured.
-    measured = sorted(readout_labels(copies, device) if verbatim else qubits)
+    measured = sorted([qubit for copy in copies for qubit in copy.measured_qubits] if verbatim else qubits)
     lines = [
         "OPENQASM 3.0;",
         *(f"input float {name};" for name in names),

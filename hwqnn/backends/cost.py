@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from pydantic import NonNegativeFloat, NonNegativeInt
 
+from hwqnn.backends.braket_program import rows_in_a_task
 from hwqnn.backends.protocol import Cost
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.compiler.suppressed import as_run
@@ -25,6 +26,7 @@ class Tariff:
     def __init__(self, device: Device, copies: Sequence[NativeCircuit]) -> None:
         self.device = device
         self.profile = device.profile
+        self._copies = tuple(copies)
         self.gates = sum(_counted_gates(copy, device) for copy in copies)
         most = self.profile.limits.max_gates
         if most is not None and self.gates > most:
@@ -56,6 +58,8 @@ class Tariff:
         rows = min(limits.max_rows, self._most_executions // shots)
         if limits.max_angles and self.angles:
             rows = min(rows, limits.max_angles // self.angles)
+        if self.profile.service == "braket" and rows > 1:
+            rows = min(rows, rows_in_a_task(self._copies, tuple(self.profile.native_gates)))
         if limits.longest_submission_seconds and (row_seconds := self.seconds(Cost(shots, 1))):
             rows = min(rows, int(limits.longest_submission_seconds / row_seconds))
         return max(rows, 1)

@@ -2,6 +2,7 @@
 
 import json
 
+from hwqnn.execution.journal.store import pack
 from hwqnn.records.folder import RunFolder
 from tests.servers.braket import BraketServer
 from tests.servers.ibm import IbmServer
@@ -36,7 +37,7 @@ def outcome(folder):
     """What must not depend on crashes or faults: the weights, and every count."""
     run = RunFolder(folder)
     with run.journal() as journal:
-        counts = {key: counts.histogram.tolist() for key, _, counts in journal.measurements()}
+        counts = {key: pack(*counts.arrays) for key, _, counts in journal.measurements()}
     return run.result().document()["weights"], counts
 
 

@@ -18,6 +18,7 @@ API = "/experimental"
 API_KEY = "ibm-test-key-Zx81kQ7pLw"
 SIGNATURE = "c2lnbmVkLWJ5LWxvb3BiYWNr"
 USD_PER_SECOND = 1.6
+MOST_REQUEST_BYTES = 50_000_000
 SESSION_IDLE_SECONDS = 60
 FAILED_USAGE_DELAY = 9 * 3600
 UNITS_PER_SECOND = 0.0166  # no fixed rate is published
@@ -151,6 +152,8 @@ class IbmServer(LoopbackServer):
 
     @route("POST", f"{API}/jobs", "submit")
     def submit(self, request):
+        if len(request.body) > MOST_REQUEST_BYTES:
+            return Reply({"errors": [{"message": "The request is too large."}]}, 413)
         body, now = request.json, self.clock.time()
         tags, session = body.get("tags", []), self.sessions.get(body.get("session_id"))
         if sum(job.details["created"] > now - 60 for job in self.jobs.values()) >= 5:

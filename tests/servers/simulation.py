@@ -1,6 +1,7 @@
 """Runs the circuits that the servers receive. It shares no code with the twin or the offline devices."""
 
 import hashlib
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 WIDEST_STATE_VECTOR = 12
+MOST_BITS_TOGETHER = 8  # of a wider circuit that is no chain
+DIAGONAL = ("rz", "cz", "rzz")
 STANDARD = get_standard_gate_name_mapping()
 X, Y, Z = np.array([[0, 1], [1, 0]]), np.array([[0, -1j], [1j, 0]]), np.diag([1, -1])
 GENERATORS = {"rx": X, "ry": Y, "rz": Z, "rxx": np.kron(X, X), "rzz": np.kron(Z, Z)}
@@ -35,7 +38,8 @@ def row_digests(operations, measured, rows, shots):
 def sample(operations, measured, rows, shots, calibration=None):
     """Bits of shape (rows, shots, measured). Each row is seeded from its own content.
 
-    Gates are perfect. With a calibration, read-outs err as it says.
+    Gates are perfect. With a calibration, read-outs err as it says. Where many qubits of a wide lattice are
+    read, each is drawn by itself, so their parities are wrong.
     """
     seeds = [int.from_bytes(digest) for digest in row_digests(operations, measured, rows, shots)]
     generators = [np.random.default_rng(seed) for seed in seeds]
@@ -44,7 +48,9 @@ def sample(operations, measured, rows, shots, calibration=None):
         columns = [column for column, qubit in enumerate(measured) if qubit in qubits]
         wires = [qubits.index(measured[column]) for column in columns]
         if len(qubits) > WIDEST_STATE_VECTOR:
-            bits[:, :, columns] = _sample_wide(gates, len(qubits), wires, generators, shots)
+            together = len(wires) <= MOST_BITS_TOGETHER or _is_chain(gates)
+            draw = _sample_wide if together else _sample_separately
+            bits[:, :, columns] = draw(gates, len(qubits), wires, generators, shots)
             continue
         cumulative = probabilities(gates, len(qubits), wires, rows).cumsum(axis=1)[:, :-1]
         outcomes = [np.searchsorted(c, g.random(shots)) for c, g in zip(cumulative, generators, strict=True)]
@@ -89,6 +95,34 @@ def _components(operations, measured):
         qubits = np.flatnonzero(labels == label).tolist()
         inside = (op for op in operations if labels[op.qubits[0]] == label)
         yield qubits, [op._replace(qubits=tuple(map(qubits.index, op.qubits))) for op in inside]
+
+
+def _is_chain(gates):
+    pairs = {frozenset(gate.qubits) for gate in gates if len(gate.qubits) == 2}
+    return max(Counter(wire for pair in pairs for wire in pair).values()) <= 2
+
+
+def _sample_separately(gates, _width, wires, generators, shots):
+    ones = []
+    for wire in wires:
+        cone, width = _light_cone(gates, wire)
+        assert width <= 20, "the circuit is too deep for the server"
+        ones.append(probabilities(cone, width, [0], len(generators))[:, 1])
+    rows = zip(generators, np.transpose(ones), strict=True)
+    return np.array([generator.random((shots, len(wires))) < chances for generator, chances in rows])
+
+
+def _light_cone(gates, wire):
+    """The gates that Z on `wire` can feel, with that wire as 0, and how many wires they are on."""
+    reached = {wire: 0}
+    turned = set()  # on the other wires the observable is still diagonal, as these gates are
+    cone = []
+    for gate in reversed(gates):
+        is_diagonal = gate.name in DIAGONAL
+        if any(qubit in (turned if is_diagonal else reached) for qubit in gate.qubits):
+            turned.update(() if is_diagonal else gate.qubits)
+            cone.append(gate._replace(qubits=tuple(reached.setdefault(q, len(reached)) for q in gate.qubits)))
+    return cone[::-1], len(reached)
 
 
 def _sample_wide(gates, width, wires, generators, shots):
