@@ -14,7 +14,8 @@ from hwqnn.devices.device import Device
 from hwqnn.devices.noise import Noise
 from hwqnn.model.model import Model
 from hwqnn.placement.packing import together
-from hwqnn.twin.choice import affordable_twin, is_light, is_simulable
+from hwqnn.twin.affordable import affordable_twin
+from hwqnn.twin.choice import is_light, is_simulable
 from hwqnn.twin.rate import METHODS, Rate, estimate_lines, estimate_rate, random_angles
 from hwqnn.twin.twin import Twin
 

@@ -31,7 +31,8 @@ from hwqnn.training.pricing import Pricing
 from hwqnn.training.problem import Problem, Start
 from hwqnn.training.schedule import Schedule
 from hwqnn.training.spec import TrainingSpec
-from hwqnn.twin.choice import quick_twin, twin_seconds
+from hwqnn.twin.affordable import quick_twin
+from hwqnn.twin.choice import twin_seconds
 
 log = logging.getLogger("hwqnn")
 

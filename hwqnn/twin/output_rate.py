@@ -8,9 +8,8 @@ import numpy as np
 
 from hwqnn.arrays import Floats, generator
 from hwqnn.compiler.compiled import CompiledModel
-from hwqnn.model.readout import Readout
-from hwqnn.twin.engines.paths import sample_paths
-from hwqnn.twin.rate import Rate, estimate_rate, fit_line, random_angles
+from hwqnn.model.readout import Readout, bits_of
+from hwqnn.twin.rate import SAMPLES, Rate, estimate_rate, fit_line, kept_shares, random_angles
 from hwqnn.twin.twin import Twin
 
 Total = TypeVar("Total", float, Floats)
@@ -63,23 +62,14 @@ def _on_the_twin(compiled: CompiledModel, observables: Readout) -> tuple[Rate, F
         if ideal.std(axis=0).min() > _LEAST_SPREAD:
             totals, offsets = fit_line(ideal, Twin(compiled).at(angles))[0].T
             return expected, (1 - totals).clip(0, 1), offsets - totals * (observables.mixed - 0.5)
+    subsets = tuple({subset for setting in observables.parities for subset in setting.subsets})
+    shares = dict(zip(subsets, kept_shares(compiled, compiled.device.noise, subsets, SAMPLES), strict=True))
+    for subset in subsets:
+        if np.isnan(shares[subset]):  # no path survives; so, as if its qubits shared no noise
+            shares[subset] = np.prod([1 - expected.by_readout[bit][0] for bit in bits_of(subset)])
     kept, power = np.zeros((2, observables.outputs))
     for setting in observables.parities:
-        each = np.array([_contraction(compiled, subset, expected) for subset in setting.subsets])
+        each = np.array([shares[subset] for subset in setting.subsets])
         kept += setting.summed(each, power=2)
         power += setting.summed(np.ones_like(each), power=2)
     return expected, kept / power, np.zeros(observables.outputs)
-
-
-def _contraction(compiled: CompiledModel, subset: int, qubits: Rate) -> float:
-    """Of one parity, by Pauli paths or, if none survives, as if its qubits shared no noise."""
-    native, device = compiled.native, compiled.device
-    chosen = [index for index in range(len(native.readout)) if subset >> index & 1]
-    wires = [native.readout[index] for index in chosen]
-    rng = generator(0, "paths")
-    paths = sample_paths(
-        native, device.calibration, wires, 4 * _SAMPLES, rng, noise=device.noise, beside=compiled.beside
-    )
-    if len(paths.contraction):
-        return float(paths.contraction.mean().clip(0, 1))
-    return float(np.prod([1 - qubits.by_readout[index][0] for index in chosen]))

@@ -13,20 +13,26 @@ from numpy.typing import ArrayLike
 
 from hwqnn.arrays import Floats, generator
 from hwqnn.compiler.compiled import CompiledModel
-from hwqnn.compiler.native import is_virtual
+from hwqnn.compiler.native import NativeCircuit, is_virtual
 from hwqnn.compiler.suppressed import as_run
 from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.noise import CALIBRATED, Noise
 from hwqnn.errors import InputError
+from hwqnn.model.gates import Gate
 from hwqnn.model.model import Model
-from hwqnn.twin.engines.paths import sample_paths
+from hwqnn.model.readout import Subsets
+from hwqnn.twin.choice import WORK_A_SAMPLE, has_small_cones, suits_a_fit
+from hwqnn.twin.engines.fusion import Fused
+from hwqnn.twin.engines.propagation import contractions
+from hwqnn.twin.engines.timeline import light_cone
 from hwqnn.twin.twin import Twin, global_rate
 
 METHODS = ("auto", "twin", "product", "paths")
 SAMPLES = 4096
-# Past this, random outputs crowd so close to 1/2 that a fitted slope is mostly misfit.
-_MAX_FITTED_QUBITS = 12
-_WORK_PER_SAMPLE = 200_000
+_FEWEST_FITTED_SHARE = 1 / 16  # of the samples; with fewer, paths are closer
+_DRAWS_SHARE = 4  # tens of draws each take a sixteenth of the samples
+_STRINGS_A_SAMPLE = 128  # a string costs about this much less than a row of a small twin
+_LEAST_WIDE_SPREAD = 0.02  # below it, a fitted slope is mostly misfit
 _LEAST_SPREAD = 1e-12  # a constant output has no slope
 
 
@@ -68,8 +74,8 @@ def estimate_rate(
     Args:
         compiled: From `compile_model`.
         rows: The inputs to average over, beside random weights. Random too, if left out.
-        method: `twin` fits the line by least squares. `paths` samples the same slope at any width.
-            `product` is 1 − ∏(1 − p) over the gates and the readout. `auto` is `twin` where that is
+        method: `twin` fits the line by least squares. `paths` finds the same slope at any width.
+            `product` is 1 − ∏(1 − p) over the readout and its light cone. `auto` is `twin` where that is
             quick and sound, and `paths` elsewhere.
         noise_scale: Multiplies gate errors, readout errors, 1/T1 and 1/T2.
         samples: How many random settings to use at most.
@@ -89,15 +95,27 @@ def estimate_rate(
     model, noise = compiled.model, compiled.device.noise.scaled(noise_scale)
     if not compiled.device.has_chip:
         return Rate.of(model, [(global_rate(compiled, noise.scale), 0.0)] * len(model.readout), 0.0, "exact")
-    rate = None
-    if method in ("auto", "twin"):
-        twin = Twin(compiled, noise_scale=noise_scale).bits
-        affordable = min(samples, samples * _WORK_PER_SAMPLE // twin.work)
-        if method == "twin" or (len(compiled.qubits) <= _MAX_FITTED_QUBITS and 16 * affordable >= samples):
-            rate = _fitted(twin, random_angles(model, rows, max(64, affordable), generator(0, "rate")))
-    if rate is None and method != "product":
-        rate = _sampled(compiled, noise, 4 * samples)
-    return rate or _product(compiled, noise.figures(compiled.device.calibration, compiled.qubits))
+    twin = Twin(compiled, noise_scale=noise_scale).bits
+    if method == "twin" or (method == "auto" and suits_a_fit(twin.engines, _FEWEST_FITTED_SHARE)):
+        affordable = min(samples, samples * WORK_A_SAMPLE // twin.work)
+        if rate := _fitted(twin, random_angles(model, rows, max(64, affordable), generator(0, "rate"))):
+            return rate
+    calibration = noise.figures(compiled.device.calibration, compiled.qubits)
+    kept = np.full(len(model.readout), np.nan)
+    if method != "product":
+        kept = kept_shares(compiled, noise, tuple(1 << bit for bit in range(len(kept))), samples)
+    pathless = np.flatnonzero(np.isnan(kept))
+    kept[pathless] = _products(compiled.native, calibration, pathless.tolist())
+    offsets = [(zero - one) / 2 for zero, one in compiled.native.misreads(calibration)]
+    used = "product" if len(pathless) == len(kept) else "paths"
+    return Rate.of(model, np.column_stack([1 - kept, offsets]), None, used)
+
+
+def kept_shares(compiled: CompiledModel, noise: Noise, subsets: Subsets, samples: int) -> Floats:
+    """1 − p̃ of each parity of the read-outs, by its Pauli paths; NaN for one that is all but constant."""
+    noises = [noise.scaled(0), noise]
+    fused = Fused.of(compiled.native, compiled.device.calibration, noises, beside=compiled.beside)
+    return contractions(fused, subsets, _STRINGS_A_SAMPLE * samples // len(subsets)).clip(0, 1)
 
 
 def estimate_lines(
@@ -105,14 +123,15 @@ def estimate_lines(
 ) -> Floats:
     """The total rate and the offset under each of `draws`, of shape (draws, read-outs, 2).
 
-    Where the twin is slow, the parts are many and their own errors average out. A draw then multiplies
-    −ln(1 − p̃) and the offset by its scale alone.
+    Where the twin is slow, each read-out's parts are many and their own errors average out. A draw then
+    multiplies −ln(1 − p̃) and the offset by its scale alone.
     """
-    twin = Twin(compiled, draws=draws).bits
-    if len(compiled.qubits) <= _MAX_FITTED_QUBITS and twin.work <= _WORK_PER_SAMPLE // 4:
+    twin = Twin(compiled, draws=draws, quick=True).bits
+    is_small = suits_a_fit(twin.engines, _DRAWS_SHARE)
+    if is_small or has_small_cones(twin.engines):
         angles = random_angles(compiled.model, rows, samples, generator(0, "rate"))
         ideal = Twin(compiled, rate=0.0).bits.at(angles)
-        if ideal.std(axis=0).min() >= _LEAST_SPREAD:
+        if ideal.std(axis=0).min() >= (_LEAST_SPREAD if is_small else _LEAST_WIDE_SPREAD):
             noisy = twin.at(np.broadcast_to(angles, (len(draws), *angles.shape)))
             return fit_line(ideal[:, None], noisy.swapaxes(0, 1))[0].clip([0, -1], 1)
     scales = np.array([[noise.scale] for noise in draws]) / (compiled.device.noise.scale or 1.0)
@@ -172,40 +191,22 @@ def _fitted(twin: Twin, angles: Floats) -> Rate | None:
     return Rate.of(twin.model, lines, float(np.sqrt(np.mean(residuals**2))), "twin")
 
 
-def _sampled(compiled: CompiledModel, noise: Noise, count: int) -> Rate | None:
-    native, calibration = compiled.native, compiled.device.calibration
-    offsets = _readout_offsets(compiled, noise.figures(calibration, native.measured_qubits))
-    lines = []
-    for wire, offset in zip(native.readout, offsets, strict=True):
-        rng = generator(0, "paths")
-        contraction, *_ = sample_paths(
-            native, calibration, wire, count, rng, noise=noise, beside=compiled.beside
-        )
-        if not len(contraction):
-            return None
-        lines.append((1 - contraction.mean(), offset))
-    return Rate.of(compiled.model, lines, None, "paths")
+def _products(native: NativeCircuit, calibration: Calibration, readouts: list[int]) -> list[float]:
+    """∏(1 − p) over the gates in the light cone of each of these read-outs, and over its misreading."""
 
-
-def _product(compiled: CompiledModel, calibration: Calibration) -> Rate:
-    native, rates = compiled.native, []
-    for gate in as_run(native, calibration).gates:
-        if is_virtual(gate) or gate.name == "delay":
-            continue
+    def spared(gate: Gate) -> float:
         on = [native.qubits[wire] for wire in gate.wires]
         if len(on) == 2:
-            rates.append(4 / 3 * calibration.coupler[on[0], on[1]].error)
-        else:
-            rates.append(2 * calibration.qubit[on[0]].gate_error)
-    kept = prod(max(0.0, 1 - rate) for rate in rates)
-    totals = [1 - kept * (1 - 2 * calibration.qubit[qubit].readout_error) for qubit in native.measured_qubits]
-    return Rate.of(
-        compiled.model, np.column_stack([totals, _readout_offsets(compiled, calibration)]), None, "product"
-    )
+            return max(0.0, 1 - 4 / 3 * calibration.coupler[on[0], on[1]].error)
+        return max(0.0, 1 - 2 * calibration.qubit[on[0]].gate_error)
 
-
-def _readout_offsets(compiled: CompiledModel, calibration: Calibration) -> list[float]:
-    return [(zero - one) / 2 for zero, one in compiled.native.misreads(calibration)]
+    run = as_run(native, calibration).gates if readouts else ()
+    gates = [gate for gate in run if not is_virtual(gate) and gate.name != "delay"]
+    return [
+        prod(map(spared, light_cone(gates, [native.readout[index]])))
+        * (1 - 2 * calibration.qubit[native.measured_qubits[index]].readout_error)
+        for index in readouts
+    ]
 
 
 # Each step removes one more kind of noise. Gate errors include the decay during the gate.

@@ -17,8 +17,8 @@ from hwqnn.devices.noise import CALIBRATED
 from hwqnn.errors import InputError
 from hwqnn.model.model import Model
 from hwqnn.model.readout import Subsets
-from hwqnn.twin.engines import vector
-from hwqnn.twin.engines.density import MAX_WIDTH, DensityEngine
+from hwqnn.twin.choice import is_simulable
+from hwqnn.twin.engines.density import DensityEngine
 from hwqnn.twin.engines.fusion import Fused
 from hwqnn.twin.engines.parities import ParityEngine
 from hwqnn.twin.engines.paths import follow_paths
@@ -123,23 +123,18 @@ class _Contracted(Response):
         self._compiled = compiled = replace(compiled, device=replace(compiled.device, noise=CALIBRATED))
         self._rates, self._offsets = np.array(estimate_rate(compiled, samples=256).by_readout).T
         self._ideal: Twin | Floats = Twin(compiled, rate=0.0).bits
-        self.terms, self.slots, self.work = [], measured.circuit.slots, self._ideal.work
-        if self._ideal.work > _PASS_WORK / _LEAST_ROWS and _is_clifford(measured.angles).any():
+        self.possible = is_simulable(compiled)
+        self.terms, self.slots = [], measured.circuit.slots
+        self.work = self._ideal.work if self.possible else 0
+        is_slow = not self.possible or self.work > _PASS_WORK / _LEAST_ROWS
+        if is_slow and _is_clifford(measured.angles).any():
             measured = _rows(measured, _is_clifford(measured.angles))
-            native, calibration = compiled.native, compiled.device.calibration
-            chip = calibration if compiled.device.has_chip else None
-            paths = [follow_paths(native, chip, wire, measured.angles) for wire in native.readout]
-            if paths[0].outputs is not None:
-                self._ideal = np.column_stack([np.asarray(path.outputs) for path in paths])
-                self._rates = 1 - np.column_stack([path.contraction for path in paths])
+            chip = compiled.device.calibration if compiled.device.has_chip else None
+            paths = follow_paths(compiled.native, chip, measured.angles)
+            if paths.outputs is not None:
+                self._ideal, self._rates, self.possible = paths.outputs, 1 - paths.contraction, True
                 self.slots = self.work = 0
         super().__init__(measured)
-
-    @property
-    def possible(self) -> bool:
-        if not isinstance(self._ideal, Twin):
-            return True
-        return self._ideal.width <= (vector.MAX_WIDTH if "vector" in self._ideal.method else MAX_WIDTH)
 
     def predict(self, scale: float, terms: Floats, angles: Floats) -> list[Floats]:
         if isinstance(self._ideal, Twin):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -11,26 +10,21 @@ from scipy.sparse import csr_array
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.compiler.compiled import CompiledModel
-from hwqnn.compiler.native import NativeCircuit
-from hwqnn.compiler.wiring import Wiring
 from hwqnn.devices.noise import Noise
 from hwqnn.errors import InputError
 from hwqnn.model.readout import Parities, Subsets
-from hwqnn.twin.engines import vector
-from hwqnn.twin.engines.density import DensityEngine
-from hwqnn.twin.engines.engine import Engine, StateEngine
-from hwqnn.twin.engines.fusion import Fused
-from hwqnn.twin.engines.vector import VectorEngine
+from hwqnn.twin.choice import engines_for
+from hwqnn.twin.engines.engine import Engine
 
 _CHUNK_NUMBERS = 1 << 18  # bounds the working memory, whatever the number of rows
-_CHEAP_WORK = 50_000
 
 
 class Twin:
-    """Simulates a compiled model under its device's noise, exactly and with gradients.
+    """Simulates a compiled model under its device's noise, with gradients.
 
     An output is y = P(read-out is 1), or the model's observable, misreadings included. In each gate angle
     it is a sinusoid, y(θ + s) = a + b·sin s + c·cos s, and one backward pass gives b and c for every angle.
+    It is exact unless its `method` says that it truncates. `truncation_error` then says by how much.
 
     Args:
         compiled: From `compile_model`.
@@ -41,6 +35,8 @@ class Twin:
         draws: Several devices' noise, as from `Device.draws`, in place of the compiled device's own.
             Every result then has a leading axis with one entry for each, as weights may and angles must.
             Or else `members` gives the index of the draw for each row of angles.
+        quick: Whether a wide circuit may drop its faintest noise terms. That moves the outputs by about 1%
+            of their spread, and is about ten times as fast.
 
     Example:
         >>> import numpy as np, hwqnn
@@ -61,6 +57,7 @@ class Twin:
         rate: float | Floats | None = None,
         *,
         draws: Sequence[Noise] | None = None,
+        quick: bool = False,
     ) -> None:
         if not isinstance(compiled, CompiledModel):
             raise InputError(f"Twin got a {type(compiled).__name__}. Pass compile_model(model, device).")
@@ -76,23 +73,12 @@ class Twin:
         if rate is None:
             rate = np.array([global_rate(compiled, noise.scale) for noise in noises])
         self._rates = np.broadcast_to(rate, len(noises)) if np.any(rate) else None
-        self._engine: StateEngine
-        if self._calibrated:
-            fused = Fused.of(compiled.native, device.calibration, noises, idle=idle, beside=compiled.beside)
-            self._engine = DensityEngine(fused)
-        elif len(self._logical.qubits) <= 10:
-            self._engine = VectorEngine(self._logical)
-        else:  # a long shallow chain is cheaper as a narrow density matrix
-            fits = len(self._logical.qubits) <= vector.MAX_WIDTH
-            engines = [self._noiseless_density, *([VectorEngine(self._logical)] if fits else [])]
-            self._engine = min(engines, key=lambda engine: engine.work)
+        self.engines = engines_for(compiled, noises if self._calibrated else None, idle, quick)
 
     @property
     def method(self) -> str:
-        if self._calibrated:
-            return "density matrix"
-        engine = "state vector" if isinstance(self._engine, VectorEngine) else "noiseless density matrix"
-        return engine if self._rates is None else f"{engine} and the rate"
+        """How it simulates, in words."""
+        return self.engines.method if self._rates is None else f"{self.engines.method} and the rate"
 
     @property
     def work(self) -> int:
@@ -100,8 +86,13 @@ class Twin:
         return self._engine.work * (self.model.settings if self._observables else 1)
 
     @property
+    def gradient_work(self) -> int:
+        """Likewise, of one row's outputs and all their slopes."""
+        return self.work * self._engine.passes(self.model.readouts)
+
+    @property
     def width(self) -> int:
-        """How many qubits the simulated state holds at once."""
+        """How many qubits the simulated state holds at once, or the widest light cone."""
         return self._engine.width
 
     @property
@@ -137,7 +128,7 @@ class Twin:
             outputs, slopes = self.slopes(angle_map(vectors, chunk))
             return outputs, angle_map.to_weights(slopes, vectors, chunk)
 
-        size = max(16, _CHUNK_NUMBERS // (1 + angle_map.slots))
+        size = max(16, _CHUNK_NUMBERS // (1 + angle_map.slots * model.readouts))
         if len(inputs) <= size:
             return both(inputs)
         outputs = np.empty((*vectors.shape[:-1], len(inputs), model.readouts))
@@ -159,7 +150,7 @@ class Twin:
     def distribution(self, angles: Floats, members: Ints | None = None) -> Floats:
         """Joint outcome probabilities (…, 2^readouts); bit r of an outcome is read-out r."""
         members = self._members(angles, members)
-        exact = self._engine.distribution(_flat(angles), members if self._calibrated else None)
+        exact = self.engines.joint.distribution(_flat(angles), members if self._calibrated else None)
         return _shaped(self._contracted(exact, members, 1 / exact.shape[-1]), angles)
 
     def slopes(self, angles: Floats, members: Ints | None = None) -> tuple[Floats, Floats]:
@@ -173,30 +164,39 @@ class Twin:
         A wide state vector gives each pair's difference exactly but not its mean, which is then
         taken as 1/2: the value with the most shot noise.
         """
-        return _shifted(*self._terms(self._shift_engine, angles, members))
+        return _shifted(*self._terms(self.engines.shifting, angles, members))
 
-    def local_slopes(self, angles: Floats, members: Ints | None = None) -> tuple[Floats, Floats]:
-        """As `slopes`, but (…, readouts, K) for the slots in `model.cones`, and 0 where that is padded."""
-        outputs, terms = self._local_terms(self._engine, angles, members)
+    def local_slopes(
+        self, angles: Floats, members: Ints | None = None, slots: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        """As `slopes`, but (…, readouts, K) for each output's own row of `slots`, in which −1 gives 0.
+
+        By default those are the ones that can reach it, `model.cones`.
+        """
+        outputs, terms = self._local_terms(self._engine, angles, members, slots)
         return outputs, terms[..., 0]
 
-    def local_shifted(self, angles: Floats, members: Ints | None = None) -> tuple[Floats, Floats, Floats]:
-        """As `shifted`, but (…, readouts, K) for the slots in `model.cones`."""
-        return _shifted(*self._local_terms(self._shift_engine, angles, members))
+    def local_shifted(
+        self, angles: Floats, members: Ints | None = None, slots: Ints | None = None
+    ) -> tuple[Floats, Floats, Floats]:
+        """As `shifted`, but (…, readouts, K) for the `slots` of `local_slopes`."""
+        return _shifted(*self._local_terms(self.engines.shifting, angles, members, slots))
 
-    @cached_property
-    def _logical(self) -> NativeCircuit:
-        return Wiring.of(self.model).circuit
+    def truncation_error(self, angles: Floats, members: Ints | None = None) -> Floats:
+        """The RMS error that truncation leaves in each output at these angles; 0 where nothing is dropped."""
+        if self._observables:
+            squares = (
+                read.summed(twin.truncation_error(angles + turn, members) ** 2, power=2)
+                for twin, turn, read in self._settings()
+            )
+            return np.sqrt(sum(squares, np.zeros(self.model.readouts)))
+        members = self._members(angles, members) if self._calibrated else None
+        kept = 1.0 if self._rates is None else 1 - self._rates.mean()
+        return kept * np.sqrt(self._engine.squared_error(_flat(angles), members, self._subsets))
 
-    @cached_property
-    def _noiseless_density(self) -> StateEngine:
-        return DensityEngine(Fused(self._logical, None))
-
-    @cached_property
-    def _shift_engine(self) -> Engine:
-        if isinstance(self._engine, VectorEngine) and self._noiseless_density.work <= _CHEAP_WORK:
-            return self._noiseless_density
-        return self._engine
+    @property
+    def _engine(self) -> Engine:
+        return self.engines.chosen
 
     def _settings(self) -> Iterator[tuple["Twin", Floats, Parities]]:
         """For each measurement setting: its parities' twin, its turn, and its parities."""
@@ -223,11 +223,16 @@ class Twin:
             raise InputError(f"members must lie between 0 and {count - 1}.")
         return np.broadcast_to(members, shape).ravel()
 
-    def _local_terms(self, engine: Engine, angles: Floats, members: Ints | None) -> tuple[Floats, Floats]:
+    def _local_terms(
+        self, engine: Engine, angles: Floats, members: Ints | None, slots: Ints | None
+    ) -> tuple[Floats, Floats]:
+        if slots is None and (self._subsets is not None or self._observables is not self.model.observables):
+            raise InputError("model.cones is for the model's own outputs. Give slots for bits or parities.")
+        slots = self.model.cones if slots is None else np.asarray(slots)
+        if np.any((slots < -1) | (slots >= angles.shape[-1])):
+            raise InputError(f"slots must lie between −1 and {angles.shape[-1] - 1}.")
         if self._observables is None:
-            if self._subsets is not None or self.model.observables:
-                raise InputError("model.cones belongs to the model's own outputs, not to bits or parities.")
-            return self._terms(engine, angles, members, self.model.cones)
+            return self._terms(engine, angles, members, slots)
         outputs = self._observables.at_even_parity
         terms: Floats = np.zeros(1)
         for turn, setting in zip(self.model.turns, self._observables.parities, strict=True):
@@ -235,8 +240,8 @@ class Twin:
             uses = setting.coefficients.tocoo()
             subsets = tuple(setting.subsets[row] for row in uses.row)
             coefficients = csr_array((uses.data, (np.arange(uses.nnz), uses.col)), (uses.nnz, uses.shape[1]))
-            read, cones = Parities(subsets, coefficients), self.model.cones[uses.col]
-            odd, odd_terms = self.parities(subsets)._terms(engine, angles + turn, members, cones)
+            read = Parities(subsets, coefficients)
+            odd, odd_terms = self.parities(subsets)._terms(engine, angles + turn, members, slots[uses.col])
             outputs = outputs + read.summed(odd)
             terms = terms + read.summed(odd_terms, axis=-3)
         return outputs, terms

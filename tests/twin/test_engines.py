@@ -8,7 +8,7 @@ from qiskit import QuantumCircuit
 import hwqnn
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.model.gates import Gate
-from hwqnn.twin.choice import affordable_twin
+from hwqnn.twin.affordable import affordable_twin
 from hwqnn.twin.engines import schedule as tape
 from hwqnn.twin.engines.density import DensityEngine
 from hwqnn.twin.engines.fusion import Fused
@@ -113,7 +113,7 @@ def test_clifford_angles_have_the_stated_outputs_at_fifty_qubits(rng):
     paths = sample_paths(native, calibration, native.readout[0], 2000, rng)
     angles, outputs = paths.angles[:12], paths.outputs[:12]
     np.testing.assert_allclose(hwqnn.Twin(compiled, noise_scale=0).at(angles)[:, 0], outputs, atol=1e-9)
-    contraction = follow_paths(native, calibration, native.readout[0], angles).contraction
+    contraction = follow_paths(native, calibration, angles).contraction[:, 0]
     np.testing.assert_allclose(
         hwqnn.Twin(compiled).at(angles)[:, 0], 0.5 + contraction * (outputs - 0.5), atol=0.01
     )

@@ -19,7 +19,7 @@ from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.device import Device
 from hwqnn.model.model import Model
 from hwqnn.model.readout import Subsets
-from hwqnn.twin.choice import affordable_twin
+from hwqnn.twin.affordable import affordable_twin
 from hwqnn.twin.twin import Twin, global_rate
 
 if TYPE_CHECKING:

@@ -61,7 +61,6 @@ class Engine(ABC):
     width: int  # qubits in the state at once
     work: int  # for the outputs of one row, in updates of one number
     terms_per_slot: int
-    exact = True  # whether nothing was truncated
 
     @abstractmethod
     def outputs(self, angles: Floats, members: Ints | None = None, subsets: Subsets | None = None) -> Floats:
@@ -80,9 +79,13 @@ class Engine(ABC):
         Those are for every slot, or for each subset's own row of `slots`, in which −1 gives 0.
         """
 
-    def squared_error(self, angles: Floats, members: Ints | None, subsets: Subsets) -> Floats:
+    @abstractmethod
+    def squared_error(self, angles: Floats, members: Ints | None, subsets: Subsets | None) -> Floats:
         """The mean square, over the rows, of what truncation does to each output."""
-        return np.zeros(len(subsets))
+
+    @abstractmethod
+    def passes(self, outputs: int) -> int:
+        """How many times `work` it takes to find the `terms` of so many outputs."""
 
 
 class StateEngine(Engine):
@@ -114,6 +117,12 @@ class StateEngine(Engine):
             outputs, terms = self._every_term(angles, members, picks)
             return outputs[:, index], terms[:, index[:, None], slots] * (slots >= 0)[..., None]
         return self._every_term(angles, members, self._picked(subsets))
+
+    def squared_error(self, angles: Floats, members: Ints | None, subsets: Subsets | None) -> Floats:
+        return np.zeros(len(self._picked(subsets)))
+
+    def passes(self, outputs: int) -> int:
+        return 1 + 2 * outputs
 
     def _every_term(self, angles: Floats, members: Ints | None, picks: Ints) -> tuple[Floats, Floats]:
         outputs, terms = self._run(angles, members, picks, angles.shape[1] * self.terms_per_slot)

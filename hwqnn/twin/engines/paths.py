@@ -1,18 +1,15 @@
-"""The rate of a circuit of any width, by sampling Pauli paths.
+"""Angles at which a circuit of any size has known outputs, by sampling Pauli paths.
 
-Over uniform angles, the slope of noisy against ideal outputs is the mean contraction of the paths
-that lead back from the read-out's Z to the initial state. Angles that are multiples of π/2 have the
-same second moments, and under them a path never branches, so each sampled path is also a setting
-of the angles whose ideal output is exactly 0 or 1.
+At angles that are multiples of π/2, the path that leads back from a read-out's Z never branches. So each one
+that reaches the initial state is a setting of the angles whose ideal output is exactly 0 or 1.
 """
 
-from collections.abc import Collection
 from math import cos, pi
 from typing import NamedTuple
 
 import numpy as np
 
-from hwqnn.arrays import Floats
+from hwqnn.arrays import Floats, Ints
 from hwqnn.compiler.native import NativeCircuit
 from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.noise import CALIBRATED, Noise
@@ -37,24 +34,31 @@ class Paths(NamedTuple):
 def sample_paths(
     circuit: NativeCircuit,
     calibration: Calibration | None,
-    wire: int | list[int],
+    wire: int,
     count: int,
     rng: np.random.Generator,
     *,
     noise: Noise = CALIBRATED,
-    beside: Collection[int] = (),
 ) -> Paths:
-    """Walk `count` paths back from Z on `wire`, or on several, replacing those that die by others."""
+    """Walk `count` paths back from Z on `wire`, replacing those that die by others."""
     quarters = rng.integers(4, size=(circuit.slots, count), dtype=np.uint8)
     walk = _Walk(circuit, wire, quarters, rng, sampling=True)
-    return walk.through(Fused(circuit, calibration, [noise], beside=beside))
+    contraction, outputs = walk.through(Fused(circuit, calibration, [noise]))
+    return Paths(contraction, walk.quarters.T[: len(contraction)] * (pi / 2), outputs)
 
 
-def follow_paths(circuit: NativeCircuit, calibration: Calibration | None, wire: int, angles: Floats) -> Paths:
-    """The paths, as calibrated, at angles that are multiples of π/2. One that dies has the output 1/2."""
-    quarters = (np.rint(angles.T / (pi / 2)) % 4).astype(np.uint8)
-    walk = _Walk(circuit, wire, quarters, np.random.default_rng(0), sampling=False)
-    return walk.through(Fused(circuit, calibration))
+def follow_paths(circuit: NativeCircuit, calibration: Calibration | None, angles: Floats) -> Paths:
+    """Each read-out's path, as calibrated, at angles that are multiples of π/2.
+
+    The contractions and outputs are (rows, read-outs). A path that dies has the output 1/2.
+    """
+    readouts = len(circuit.readout)
+    quarters = (np.rint(angles.T / (pi / 2)) % 4).astype(np.uint8).repeat(readouts, axis=1)
+    walk = _Walk(circuit, np.tile(circuit.readout, len(angles)), quarters, np.random.default_rng(0), False)
+    contraction, outputs = walk.through(Fused(circuit, calibration))
+    return Paths(
+        contraction.reshape(-1, readouts), angles, None if outputs is None else outputs.reshape(-1, readouts)
+    )
 
 
 class _Walk:
@@ -63,18 +67,19 @@ class _Walk:
     def __init__(
         self,
         circuit: NativeCircuit,
-        wire: int | list[int],
+        wire: int | Ints,
         quarters: np.ndarray,
         rng: np.random.Generator,
         sampling: bool,
     ) -> None:
-        self._circuit, self._quarters, self._rng, self._sampling = circuit, quarters, rng, sampling
+        self._circuit, self.quarters, self._rng, self._sampling = circuit, quarters, rng, sampling
         self._count = quarters.shape[1]
         self._paulis = np.zeros((len(circuit.qubits) + 1, self._count), dtype=np.uint8)
-        self._paulis[wire] = _Z
+        self._paulis[wire, np.arange(self._count)] = _Z
         self._signs, self._contraction, self._clifford = np.ones(self._count), np.ones(self._count), True
 
-    def through(self, fused: Fused) -> Paths:
+    def through(self, fused: Fused) -> tuple[Floats, Floats | None]:
+        """Each path's contraction and ideal output."""
         blocks = fused.blocks
         constants = fused.constants(np.stack([0 * fused.values[0], fused.values[0]]))  # ideal, and noisy
         couplings = constants[1, -2 * len(blocks) :].reshape(-1, 2)
@@ -87,9 +92,9 @@ class _Walk:
             elif kind == GROW and not self._sampling:
                 self._signs *= self._paulis[subject] % _Z == 0
             elif kind == GROW and not self._resample(subject):
-                return Paths(np.empty(0), np.empty((0, self._circuit.slots)), None)
+                return np.empty(0), None
         outputs = (1 - self._signs) / 2 if self._clifford else None
-        return Paths(self._contraction, self._quarters.T * (pi / 2), outputs)
+        return self._contraction, outputs
 
     def _block(self, block: Block, runs: list[Floats], spared: float, angle: float) -> None:
         """Each of the two `runs` holds, for each stretch, its ideal and its noisy matrix."""
@@ -101,9 +106,9 @@ class _Walk:
             for index, slot in reversed(list(enumerate(run.slots, 1))):
                 held = self._fixed(stretches[index, 0], stretches[index, 1], held)
                 if self._sampling:  # afresh, so that copies of one path part ways
-                    self._quarters[slot] = self._rng.integers(4, size=self._count, dtype=np.uint8)
-                self._signs *= _TURN_SIGN[self._quarters[slot], held]
-                held = _TURNED[self._quarters[slot], held]
+                    self.quarters[slot] = self._rng.integers(4, size=self._count, dtype=np.uint8)
+                self._signs *= _TURN_SIGN[self.quarters[slot], held]
+                held = _TURNED[self.quarters[slot], held]
             self._paulis[wire] = self._fixed(stretches[0, 0], stretches[0, 1], held)
 
     def _fixed(self, clean: Floats, real: Floats, held: np.ndarray) -> np.ndarray:
@@ -123,6 +128,6 @@ class _Walk:
         if len(alive):
             chosen = np.resize(self._rng.permutation(alive), self._count)
             self._paulis = self._paulis.take(chosen, axis=1)
-            self._quarters = self._quarters.take(chosen, axis=1)
+            self.quarters = self.quarters.take(chosen, axis=1)
             self._signs, self._contraction = self._signs[chosen], self._contraction[chosen]
         return len(alive) > 0

@@ -1,0 +1,26 @@
+"""The twins that training uses. `choice` says which, and where the rate must stand in for the noise."""
+
+from collections.abc import Sequence
+
+from hwqnn.compiler.compiled import CompiledModel
+from hwqnn.devices.noise import Noise
+from hwqnn.twin.choice import suits_a_search
+from hwqnn.twin.output_rate import for_outputs
+from hwqnn.twin.rate import estimate_rate, estimate_rates
+from hwqnn.twin.twin import Twin
+
+
+def affordable_twin(compiled: CompiledModel, draws: Sequence[Noise] | None = None) -> Twin:
+    """With every noise term, unless that is slow or impossible. Then the noiseless circuit and the rate."""
+    twin = Twin(compiled, draws=draws, quick=True)
+    if twin.engines.affordable:
+        return twin
+    total = estimate_rates(compiled, draws) if draws else estimate_rate(compiled).total
+    return Twin(compiled, rate=for_outputs(compiled, total), draws=draws)
+
+
+def quick_twin(twin: Twin, rate: float) -> Twin:
+    """For a search among many trainings: `twin` where it is quick, else the noiseless one with its `rate`."""
+    if suits_a_search(twin):
+        return twin
+    return min(twin, Twin(twin.compiled, rate=for_outputs(twin.compiled, rate)), key=lambda each: each.work)
