@@ -1,10 +1,6 @@
 """Places several copies of a model on disjoint good patches of one chip.
 
-`copies: auto` takes the best patch, bars its neighbours, and repeats while a patch keeps 85% of the best
-one's signal, 1 − p̃. A batch's rows are dealt among the copies; if there are few rows, each row's shifts are
-dealt out too. Both halves of a shift pair run on the same copy. Each copy has its own rate and twin. More
-copies than that touch, and feel each other's static ZZ. Ion traps are packed without idle qubits, up to their
-gate limit.
+See docs/reference/training.md.
 """
 
 from collections.abc import Collection, Sequence
