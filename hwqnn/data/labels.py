@@ -3,6 +3,7 @@
 See docs/reference/data.md.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from hwqnn.model.model import Model
 
 MAX_CLASSES = 35  # seven read-outs
+_NUDGE = 1e-3  # of an output: small enough not to saturate a softmax
 
 
 @cache
@@ -181,10 +183,8 @@ class Decoder:
         second, best = np.argsort(margins, axis=-1)[:, -2:].T
         rows = np.arange(len(outputs))
         lead = margins[rows, best] - margins[rows, second]
-        squares = np.zeros(len(outputs))
-        for unit in np.eye(outputs.shape[-1]):
-            moved = self._margins(weights, outputs + np.sqrt(variance) * unit)
-            squares += (moved[rows, best] - moved[rows, second] - lead) ** 2
+        slopes = _slopes(lambda at: self._margins(weights, at), outputs)
+        squares = (variance * (slopes[best] - slopes[second]) ** 2).sum(axis=1)
         return ndtr(lead / np.maximum(np.sqrt(squares), 1e-12))
 
     def answers(self, weights: Floats, outputs: Floats) -> Floats:
@@ -193,9 +193,7 @@ class Decoder:
 
     def value_errors(self, weights: Floats, outputs: Floats, variance: Floats) -> Floats:
         """The standard errors of `values`, from the variance of each output."""
-        centre = self.values(weights, outputs)
-        moved = [outputs + np.sqrt(variance) * unit for unit in np.eye(outputs.shape[-1])]
-        return np.sqrt(sum((self.values(weights, each) - centre) ** 2 for each in moved))
+        return np.sqrt(variance @ _slopes(lambda at: self.values(weights, at), outputs).T ** 2)
 
     def score(self, weights: Floats, outputs: Floats, targets: Floats) -> Floats:
         """Accuracy against a split's targets, or R² for a regression."""
@@ -214,3 +212,9 @@ class Decoder:
     def _per_class(self) -> bool:
         """Whether there is an answer for each class, in place of a code."""
         return self.labels.task == "classification" and not isinstance(self.head, NoHead)
+
+
+def _slopes(linear: Callable[[Floats], Floats], outputs: Floats) -> Floats:
+    """(…, read-outs): a linear function's slopes by each of the `outputs`' columns, which all rows share."""
+    centre = outputs.sum(axis=0, keepdims=True) / max(1, len(outputs))
+    return ((linear(centre + _NUDGE * np.eye(centre.size)) - linear(centre)) / _NUDGE).T

@@ -159,6 +159,8 @@ def _obstacle(experiment: Experiment) -> str | None:
     placement = experiment.placement
     if not placement.simulable:
         return too_wide(placement.best)
+    if experiment.model.is_wide:
+        return "it follows each row's pull on every weight, and a wide model has too many. Use plan or sweep"
     slow = 2 * _STARTS * experiment.trainer.seconds_on(placement.twin()) > _LONGEST_SECONDS
     return "training on the twin would take minutes for each depth" if slow else None
 

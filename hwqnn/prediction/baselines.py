@@ -1,26 +1,6 @@
 """What simpler models score on a job's own rows: guessing, classical models, and the model less a part.
 
-`predict`, `run` and the report set the model beside simpler ones on the same test rows. In `--json` each is
-an accuracy, or R², under `baselines`, and a balanced accuracy under `baselines.balanced`.
-
-- **`guess`**: The commonest class, or the mean.
-- **`linear`, `svm`**: Logistic or ridge regression, and an RBF support vector machine, with scikit-learn's
-  defaults on all the standardized columns. The SVM trains on at most 5,000 rows, or fewer of a wide table.
-- **`no_entanglers`**: With a linear encoding or a head: the same training on the twin, of the circuit less
-  its two-qubit gates. Left out if those gates hold weights or alone carry a feature to the read-out, or if
-  the circuit is too wide to simulate quickly.
-- **`no_circuit`**: Likewise, the same head and loss with a linear map in place of the circuit.
-
-The default ansatz turns only about Y, so without entanglers its rotations merge into one for each read-out.
-The gap to `no_entanglers` is therefore what entanglers add to this circuit, not what any one qubit could
-learn.
-
-Where one class is over 1.5 times as common as another, `linear` and `svm` are fitted again with balanced
-class weights for their balanced figure. Where every row is a test row, they are scored by five-fold
-cross-validation, in stretches of time if the rows are dated.
-
-If the forecast does not beat guessing, `predict` and `run` say so first, with what to try. The test is
-balanced accuracy above what luck gives 19 times in 20 on that many rows, or R² above 0.02.
+See docs/reference/data.md.
 """
 
 from dataclasses import replace
@@ -31,7 +11,7 @@ import numpy as np
 
 from hwqnn.arrays import Floats, Ints, generator
 from hwqnn.data.dataset import Dataset, Split
-from hwqnn.data.labels import Labels, balanced_accuracy
+from hwqnn.data.labels import Decoder, Labels, balanced_accuracy
 from hwqnn.data.splits import FOLDS
 from hwqnn.errors import InputError
 from hwqnn.model.head import ClassProbabilities, Expectations, LinearHead
@@ -39,6 +19,8 @@ from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import simulate
 from hwqnn.records.scores import Baselines, Scores
 from hwqnn.training.evaluators import Estimate
+from hwqnn.training.head_fit import chosen_head, fit_head
+from hwqnn.training.held_out import held_out
 
 _KERNEL_WORK = 4e9  # rows² × columns, which takes an SVM a few seconds
 _MOST_KERNEL_ROWS = 5_000
@@ -59,7 +41,9 @@ def baselines(experiment: Experiment) -> Baselines:
     has_layers = experiment.model.mixed_features or experiment.model.head.weights
     trains = experiment.schedule.steps or experiment.job.trains_start
     if has_layers and trains and not data.scores_every_row:
-        scores["no_circuit"] = _without_circuit(experiment, tested)
+        alone = experiment.model.is_wide or experiment.schedule.gradient == "head"
+        fitted = alone and isinstance(experiment.model.head, LinearHead)
+        scores["no_circuit"] = (_head_on_features if fitted else _without_circuit)(experiment, tested)
         if stripped := _without_entanglers(experiment):
             scores["no_entanglers"] = stripped
     balanced = None
@@ -212,7 +196,7 @@ def _without_entanglers(experiment: Experiment) -> Score | None:
     # An entangler with a weight or an input of its own cannot go and leave the same model.
     if len(circuit) == len(model.circuit) or circuit.parameters != model.circuit.parameters:
         return None
-    if not experiment.placement.light:
+    if not (experiment.placement.light or model.is_wide):
         return None
     try:
         apart = replace(model, circuit=circuit)
@@ -256,9 +240,26 @@ def _without_circuit(experiment: Experiment, tested: Split) -> Score:
     start = generator(0, "no circuit").normal(0, 0.1, len(penalties))
     numbers = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300}).x
     found = outputs(numbers, np.column_stack([np.ones(len(tested)), tested.rows]))
-    decoder, balanced = objective.decoder, None
-    if data.labels.classes:
-        balanced = float(
-            balanced_accuracy(decoder.classes(numbers, found), data.labels.nearest(tested.targets))
-        )
-    return Score(float(decoder.score(numbers, found, tested.targets)), balanced)
+    return _score(objective.decoder, numbers, found, tested)
+
+
+def _head_on_features(experiment: Experiment, tested: Split) -> Score:
+    """A linear map before a head that takes so many outputs would add nothing, so the head reads the rows."""
+    data, objective, head = experiment.data, experiment.trainer.objective, experiment.model.head
+    assert isinstance(head, LinearHead)
+    head = replace(head, readouts=data.features)
+    train = Split(
+        data.train.rows, objective.decoder.targets(data.train.targets), objective.row_weights(data.train)
+    )
+    kept, judged = held_out(data.train, experiment.job.seed)
+    chosen = chosen_head(head, train.take(kept), train.take(judged))
+    weights = fit_head(head, train, chosen.penalty, chosen.weights)
+    return _score(Decoder(data.labels, head), weights, tested.rows, tested)
+
+
+def _score(decoder: Decoder, weights: Floats, outputs: Floats, tested: Split) -> Score:
+    balanced = None
+    if decoder.labels.classes:
+        truth = decoder.labels.nearest(tested.targets)
+        balanced = float(balanced_accuracy(decoder.classes(weights, outputs), truth))
+    return Score(float(decoder.score(weights, outputs, tested.targets)), balanced)

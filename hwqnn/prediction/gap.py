@@ -1,17 +1,6 @@
 """The gap between test and training loss, estimated from how far each training row moves the weights.
 
-`expected_gap` is how far the test loss should exceed the training loss, for any loss and optimizer. Zhu
-follows one row's pull on the weights through the steps, and takes each step at its worst. hwqnn trains on the
-twin and works out where the weights would end without each row, from the loss's curvature and the steps
-taken, with three constants that were set by retraining. The gap is the mean rise in that row's loss. No test
-row is used.
-
-One run's gap also depends on which rows fall in each split; `gap_spread` is that standard deviation. Rows are
-taken as independent, so groups of similar rows widen the real gap. Overfitting in weights that you supply is
-not counted. Later rows are not like earlier ones, so under a split by time the gap is instead the twin's own,
-on the test rows.
-
-`forecast.members: 0` skips this and the other estimates.
+See docs/reference/theory.md.
 """
 
 from dataclasses import dataclass
@@ -103,8 +92,10 @@ class Influence:
         return losses if self.rows.weights is None else losses * self.rows.weights
 
 
-def expected_gap(experiment: Experiment, history: History) -> Gap:
+def expected_gap(experiment: Experiment, history: History) -> Gap | None:
     """The mean rise in a training row's loss when it is left out. It is an estimate, and bounds nothing."""
+    if experiment.model.is_wide or experiment.schedule.gradient == "head":
+        return _twins_own_gap(experiment, history) if len(experiment.data.test) else None
     influence = Influence.of(experiment, history)
     trained, new = influence.losses(0.0), influence.losses(1.0)
     train, test = (max(1, len(experiment.trainer.evaluated[name])) for name in ("train", "test"))
@@ -112,6 +103,21 @@ def expected_gap(experiment: Experiment, history: History) -> Gap:
     if experiment.data.time_order and len(experiment.data.test):
         expected = (history.final("test_loss") - history.final("train_loss")).mean()
     return Gap(float(expected), float(np.sqrt(trained.var() / train + new.var() / test)))
+
+
+def _twins_own_gap(experiment: Experiment, history: History) -> Gap:
+    """On the test rows. A row's pull on tens of thousands of weights is too large to follow."""
+    trainer, weights = experiment.trainer, history.weights[0]
+    variance = 0.0
+    for split in trainer.evaluated.values():
+        if len(split):
+            outputs = experiment.placement.twin().at(experiment.model.angle_map(weights, split.rows))
+            losses = trainer.objective.row_losses(weights, Estimate.exact(outputs), split.targets)
+            shares = trainer.objective.row_weights(split)
+            variance += (losses if shares is None else losses * shares).var() / len(split)
+    return Gap(
+        float((history.final("test_loss") - history.final("train_loss")).mean()), float(np.sqrt(variance))
+    )
 
 
 def mobility(experiment: Experiment, history: History) -> float:

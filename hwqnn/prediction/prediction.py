@@ -139,11 +139,12 @@ def _rates(experiment: Experiment) -> tuple[PredictedRate, Assumption]:
 
 def _estimates(experiment: Experiment, rate: PredictedRate, members: int) -> dict[str, Any]:
     """The gap and the costs of noise, from a few more trainings on the twin."""
-    history = simulate(experiment, min(5, 1 + members // 9), copies=(0,))
+    # A wide model averages its outputs' shot noise, so its trainings hardly differ.
+    trainings = 1 if experiment.model.is_wide else min(5, 1 + members // 9)
+    history = simulate(experiment, trainings, copies=(0,))
     estimates: dict[str, Any] = {"noise_costs": noise_costs(experiment, history.weights, rate.typical)}
-    # The estimate follows each row's pull on all the weights, which a fit of the head alone does not move.
-    if experiment.schedule.gradient != "head" and (experiment.schedule.steps or experiment.job.trains_start):
-        gap = expected_gap(experiment, history)
+    trains = experiment.schedule.steps or experiment.job.trains_start
+    if trains and (gap := expected_gap(experiment, history)):
         estimates |= {"expected_gap": gap.expected, "gap_spread": gap.spread}
     return estimates
 
