@@ -77,8 +77,8 @@ def base_schedule(problem: Problem, gradient: MethodName) -> Schedule:
     shots = INTERIM_SHOTS if training.shots == "auto" else training.shots
     evaluations = _evaluations(problem, steps)
     checks = {}
-    if training.patience is not None and len(data.validation):
-        count = min(MOST_CHECKS, max(1, steps // _STEPS_A_CHECK))
+    count = min(MOST_CHECKS, steps // _STEPS_A_CHECK)
+    if len(data.validation) and count > (training.patience or _NEVER):  # or none could stop it before its end
         checks = dict.fromkeys(spaced(steps, count), evaluations[steps])
     schedule = Schedule(
         steps=steps,

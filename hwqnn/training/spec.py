@@ -64,8 +64,8 @@ class TrainingSpec(Spec):
     """
     patience: Annotated[int, Field(ge=1)] | None = 3
     """With validation rows, stop after this many checks without a better loss. null never stops. There is a
-    check at the start, and up to 12 more. A run that stops early returns to its best weights. Test rows steer
-    nothing.
+    check at the start and about every fourth step, up to 12 more, but none in a run too short for them to
+    stop it. A run that stops early returns to its best weights. Test rows steer nothing.
     """
     evaluations: Annotated[int, Field(ge=1, le=1000)] | Literal["auto"] = "auto"
     """How often train and test rows are measured after the start. auto is 4, or 1 after `start: twin`."""

@@ -225,7 +225,7 @@ def test_the_exported_circuits_and_angles_give_the_exported_counts(tmp_path):
 
 
 def test_a_shared_submissions_rows_are_told_apart(tmp_path):
-    changes = {"execution.probe": True, "data.validation": 7, "training.steps": 8, "training.shots": 8000}
+    changes = {"execution.probe": True, "data.validation": 7, "training.steps": 16, "training.shots": 8000}
     found = run(tmp_path, changes | {"device": "fake_guadalupe", "execution": {"copies": 2, "trim": False}})
     sent = defaultdict(list)
     for line in read(dict(found.raw_files())["counts.csv"]):

@@ -51,9 +51,8 @@ def train(experiment, journal=None, distort=None, kill_after=None):
 
 def all_shared(*overrides):
     experiment = small_setup(*ALL_PURPOSES, *overrides)
-    return experiment.with_(
-        schedule=replace(experiment.schedule, probes={0: 50, 4: 800, 8: 400}, shared=(0, 4, 8))
-    )
+    due = {"probes": {0: 50, 4: 800, 8: 400}, "checks": {0: 400, 4: 400, 8: 400}, "shared": (0, 4, 8)}
+    return experiment.with_(schedule=replace(experiment.schedule, **due))
 
 
 @pytest.mark.parametrize(
@@ -83,6 +82,15 @@ def test_the_parts_of_a_round_measure_what_they_would_alone():
         assert (found.step, found.shots) == (wanted.step, wanted.shots)
         np.testing.assert_allclose(found.copies[1].frequencies, wanted.copies[1].frequencies, atol=0.3)
         assert found.rate.value == pytest.approx(wanted.rate.value, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "checks"), [(FROM_TWIN, 0), (("training.steps=12",), 0), (("training.steps=16",), 5)]
+)
+def test_a_run_pays_for_no_check_that_could_not_stop_it(overrides, checks):
+    experiment = small_setup("data.validation=10", *overrides)
+    assert len(experiment.schedule.checks) == checks
+    assert ("validation" in experiment.pricing.parts(experiment.rounds)) == bool(checks)
 
 
 def test_an_evaluation_shares_no_round_at_many_times_its_shots():

@@ -36,7 +36,7 @@ def job(**changes):
         ({"execution__mitigation": ["rescale"]}, "rescale"),
         ({"mismatch__drift": 1}, "drifts"),
         ({"mismatch__noise_scale": 0.1}, "above 1/S̃"),
-        ({"data__validation": 10}, "Early stopping"),
+        ({"data__validation": 10, "training__steps": 16}, "Early stopping"),
     ],
 )
 def test_a_jobs_unmet_assumption_is_found(changes, word):

@@ -5,6 +5,7 @@ wave, a chain of any length with L entangling layers never holds more than L + 1
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
 from math import isqrt
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from hwqnn.arrays import Ints
 
 GROW, BLOCK, TRACE = range(3)
+_SHAPES_KEPT = 32  # the copies of a circuit, under any noise, share a few shapes
 
 
 class Operation(NamedTuple):
@@ -21,10 +23,15 @@ class Operation(NamedTuple):
     live: tuple[int, ...]  # the wires in the state beforehand, least significant first
 
 
-def schedule(pairs: Sequence[tuple[int, ...]], readout: Collection[int]) -> list[Operation]:
+def schedule(pairs: Sequence[tuple[int, ...]], readout: Collection[int]) -> Sequence[Operation]:
     """The cheaper of the written order and the wave order. Only the read-outs stay to the end."""
+    return _cheaper_order(tuple(pairs), frozenset(readout))
+
+
+@lru_cache(maxsize=_SHAPES_KEPT)
+def _cheaper_order(pairs: tuple[tuple[int, ...], ...], readout: frozenset[int]) -> tuple[Operation, ...]:
     orders = [list(range(len(pairs))), wave_order(pairs)]
-    return min((list(_operations(pairs, order, readout)) for order in orders), key=work)
+    return min((tuple(_operations(pairs, order, readout)) for order in orders), key=work)
 
 
 def work(operations: Sequence[Operation]) -> int:
