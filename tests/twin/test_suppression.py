@@ -6,8 +6,10 @@ from math import cos
 
 import numpy as np
 import pytest
+from samplomatic.transpiler import generate_boxing_pass_manager
 
 import hwqnn
+from hwqnn.backends.ibm.program import sampler_pub
 from hwqnn.backends.protocol import CloudSpec, Work
 from hwqnn.backends.simulated.aer import AerDevice
 from hwqnn.compiler.native import TWIRL_PULSE, NativeCircuit, fold
@@ -69,6 +71,23 @@ def test_the_pulses_and_the_duration_are_the_clients(options, factor):
 
     assert pulses(ours) == pulses(theirs) != pulses(sent)
     assert ours.duration_ns(calibration) == pytest.approx(theirs.duration_ns(calibration))
+
+
+@pytest.mark.parametrize("qubits", [3, 4, 5])
+def test_each_angle_turns_in_the_layer_where_the_client_puts_it(qubits):
+    device = hwqnn.load_device("fake_manila").with_suppression(CloudSpec(**GATES).suppression)
+    model = hwqnn.Model.reuploading(qubits, layers=2, features=3, readouts=qubits - 2)
+    native = hwqnn.compile_model(model, device).native
+    sent = sampler_pub(Work((native,), np.zeros((1, 1, native.slots)), 1), 5)[0]
+    boxed = generate_boxing_pass_manager(enable_measures=False, twirling_strategy="active_accum").run(sent)
+    boxes = [instruction.operation.body for instruction in boxed.data if instruction.name == "box"]
+    theirs = {angle.index: layer for layer, box in enumerate(boxes) for angle in box.parameters}
+    ours, barriers = {}, 0
+    for gate in as_run(native, device.calibration).gates:
+        barriers += gate.name == "barrier"
+        if gate.slot is not None:
+            ours[gate.slot] = barriers // 3  # a layer has three
+    assert ours == theirs
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -97,8 +97,6 @@ class OfflineDevice:
         return cost.circuits * copies * self._row_seconds
 
     def sample(self, key: str, work: Work) -> Counts:
-        suppression = self._compiled.device.suppression
-        work = replace(work, copies=tuple(copy.under(suppression) for copy in work.copies))
         if self._mismatch.angle_error:
             offsets = [
                 self._mismatch.offsets(self._compiled.model, copy.qubits, self._seed) for copy in work.copies
