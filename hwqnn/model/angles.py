@@ -274,7 +274,7 @@ def _vectorize(
         allow_unknown_parameters=False,
     )
     symbols = [sympy.Symbol(name, real=True) for name in names]
-    formula = renamed.sympify().subs({sympy.Symbol(symbol.name): symbol for symbol in symbols})
+    formula = renamed.sympify().xreplace({sympy.Symbol(symbol.name): symbol for symbol in symbols})
     return _lambdify(formula, tuple(symbols))
 
 

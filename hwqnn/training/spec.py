@@ -60,7 +60,7 @@ class TrainingSpec(Spec):
     """How many random starts `start: twin` takes the best of."""
     initial_range: tuple[float, float] | Literal["auto"] = "auto"
     """Initial weights are uniform in this range. auto is ±π, or ±1 for Gauss–Newton with one output. Above 6
-    qubits it is ±2/√weights, since ±π starts on a barren plateau there.
+    qubits it is ±2/√weights, since ±π starts on a barren plateau there. With `trains: head` it is ±π.
     """
     patience: Annotated[int, Field(ge=1)] | None = 3
     """With validation rows, stop after this many checks without a better loss. null never stops. There is a
