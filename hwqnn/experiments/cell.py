@@ -1,31 +1,6 @@
 """One cell of a sweep, a whole run or a quick training on the twin, and a table of cells.
 
-`--dask` needs the `dask` extra. Its workers need hwqnn and the job's files at the same absolute paths.
-Results return to the machine that started the sweep; a whole run's folder is written by its worker, so use a
-shared disk or `--quick`.
-
-A wider grid in the same folder runs only the new cells. A simulated cell is reused only while its settings
-and their defaults, its data, its calibration and hwqnn's version stay the same. A cloud cell is not paid for
-again because a default, the calibration or the version changed.
-
-A simulated cell that fails does not stop the others. The command then exits with its message, and tries that
-cell again next time. A grid has at most 10,000 cells.
-
-**On a cloud device, `budget` is for the whole sweep.** All cloud cells are priced first, and nothing is
-submitted if their sum, with what the folder has already spent, is over it. They then run one after another on
-the local machine, each under what is left. Any error in one stops the sweep. Their run folders are under
-`cloud/`. `hwqnn status` and `hwqnn cancel` take the sweep's folder, or one cell's.
-
-`results.csv` has a line for each cell:
-
-- **`rate`**: The predicted p̃.
-- **`train_loss`, `test_loss`, `train_accuracy`, `test_accuracy`, `gap`**: At the last step. `gap` is test
-  less training loss.
-- **`gradient_norm`**: The mean ‖∇𝓛̃‖² over the steps. Empty for SPSA or a batch of one.
-- **`ideal_train_loss`, `ideal_gradient_norm`**: Of the final weights, run without noise.
-- **`simulated`, `usd`, `as_predicted`, `report`**: `usd` is what a whole run cost, or would have.
-
-`cells/` and `--json` add the curves, the weights and the main bounds.
+See docs/reference/experiments.md.
 """
 
 from collections.abc import Mapping, Sequence

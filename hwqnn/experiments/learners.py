@@ -1,13 +1,6 @@
 """Learns parities, juntas and DNF formulas from statistical queries on uniform quantum examples.
 
-An example is a circuit that prepares Σₓ |x, f(x)⟩ / √2ⁿ, with variable i on qubit i and the label
-on the last qubit. The learners only run it; they never look inside.
-
-After Hadamards, P(the label and qubit i read 1) is half of variable i's influence. That finds the variables,
-seven to a circuit, which is all of a parity. A junta of up to 7 variables then gets its table, and so its
-Fourier coefficients, from one more circuit. A DNF formula is the OR of the terms over those variables that
-never hold with label 0. That is exact and suits small formulas; it is not the learner of polynomial-size
-ones that Du's Lemma 9 cites.
+See docs/reference/experiments.md.
 """
 
 from collections.abc import Mapping, Sequence

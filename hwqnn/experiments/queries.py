@@ -1,21 +1,6 @@
 """Quantum statistical queries on any device (Du, Theorem 3).
 
-A query asks for the probability of an event: the bits that up to 8 qubits of a circuit read. `Queries`
-compiles the circuit, works out the shots, measures, and undoes the depolarizing bias.
-
-On a cloud device, give `budget={"usd": 20}`, which covers all the queries, and `journal="queries.sqlite"`. A
-query that the journal holds is answered from it, and never paid for twice.
-
-Under global depolarizing noise the shots are the tightened formula. On a calibrated device p̃ is the product
-over the gates, and the twin shows how much of the tolerance the remaining bias uses up; the shots rise to
-match, and a tolerance that the bias alone exceeds is refused. The twin never enters an answer. The stated
-failure rate holds as far as the device matches its calibration. Past 10 qubits the twin is skipped, and
-`plan.checked_on_twin` is false.
-
-An example is any circuit that prepares Σₓ |x, f(x)⟩ uniformly, with the label on its last qubit. After
-Hadamards, P(the label and qubit i read 1) is half of variable i's influence. That finds the variables, seven
-to a circuit. A junta of up to 7 variables then gets its table, and so its Fourier coefficients, from one more
-circuit.
+See docs/reference/experiments.md.
 """
 
 from collections.abc import Mapping, Sequence

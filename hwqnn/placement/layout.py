@@ -1,9 +1,6 @@
 """Compiles a model onto the qubits that give it the lowest rate.
 
-Gates that cannot reach a read-out are dropped, and neighbouring rotations about one axis are merged, so an
-input and a weight share their pulses. A beam search lists good placements on working qubits and couplers, and
-the one with the lowest rate wins. Above 6 qubits, or when swaps are needed, Qiskit's level-3 layout competes
-too. A lattice stays on its own graph, without a search, while all of that works.
+See docs/reference/noise.md.
 """
 
 from collections.abc import Collection, Iterable, Sequence

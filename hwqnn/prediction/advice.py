@@ -1,11 +1,6 @@
 """How deep a model should be on a device, and the rows and shots that a target needs. It spends nothing.
 
-`hwqnn advise` trains each depth on the twin, and splits its expected test loss into the noiseless loss, what
-noise adds and the gap. It advises the depth with the least sum or, for classes without a trained head, the
-deepest within 10% of it, since noise raises the loss before it flips classes. For that depth it gives the
-training rows and the shots that the target accuracy or R² needs, taking the gap to fall as 1/rows. It spends
-nothing and reads no test score. With few rows, the accuracy that it expects is only as sure as those rows.
-`hwqnn.advise(job)` does the same, and `hwqnn plan` searches within a budget.
+See docs/reference/theory.md.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,24 +1,6 @@
 """Tries one job on several calibrations: best layouts, their drift, the rate against depth, and the price.
 
-`hwqnn calibration report DEVICE...` writes one self-contained page, `calibration-report.html` or `--out`. A
-folder stands for its CSV and JSON files.
-
-- **One calibration.** The best qubits for the model, a chip map coloured by error, p̃ against depth,
-  distributions, and dead and repaired parts.
-- **A learned file.** Also learned against calibrated, with the layout and p̃ under the learned noise.
-- **Several dates of one device.** Also drift: the medians, the best layout and its p̃ on each date, the p̃ of
-  keeping the earliest layout, and the parts that changed most.
-- **Several devices.** Also a ranking by the best layout's p̃, with the job's price on each.
-
-Calibrations are one device when they bear one name, so keep the device's name in a CSV's file name.
-
-The model comes from `--job` (by default `quickstart`) and `--set`, as in `--set model.qubits=6`. The job's
-own `device` is ignored. A single device is priced only when `--job` is given. A ranking drops the job's
-pinned and excluded qubits and its profile overrides, since they describe one device.
-
-`--export FOLDER` writes `ranking`, `calibrations`, `depth`, `qubits`, `couplers`, `repairs` and `learned` as
-CSV, and all of them in `tables.json`; `--json` prints the same tables. CSV text that a spreadsheet would run
-as a formula gets a leading apostrophe.
+See docs/reference/devices.md.
 """
 
 from collections import defaultdict

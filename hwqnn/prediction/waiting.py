@@ -1,18 +1,6 @@
 """How long a run takes on the clock, with the device's queue and execution windows.
 
-A run waits for results once for each step, evaluation and probe, and those waits are most of its time.
-`hwqnn predict` asks a cloud device for its status, and says in a note what its forecast rests on.
-
-- **The queue.** Its present length × `timing.queued_seconds`, at every wait. An IBM session queues once.
-- **Sending and fetching.** 10 s a wait, and no faster than the vendor's rate of submissions.
-- **Execution windows.** On Braket, the queue and the run advance only inside them, and after any announced
-  pause.
-- **An offline device.** 10 minutes a wait.
-
-Vendors publish a queue's length and not its time, so `queued_seconds` is an assumption: 20, and 60 on ion
-traps. It has not been checked on a live device, and IBM orders its queue by fair share and not by arrival. If
-you know your usual wait, set `cloud.queue_minutes`, which replaces all of the above. On Braket, a Hybrid Job
-or a reservation avoids the queue.
+See docs/reference/runs.md.
 """
 
 from typing import cast

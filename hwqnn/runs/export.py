@@ -1,28 +1,6 @@
 """A trained model for other tools: its circuit as OpenQASM 3 or QPY, and its predictions as columns.
 
-`hwqnn apply` writes these columns:
-
-- **`row`**: The row of the data file.
-- **`prediction`**: The class or the value.
-- **`certainty`**: The chance that unlimited shots would still put the class above its runner-up. It is about
-  shot noise, not about being right.
-- **`probability_…`**: One for each class.
-- **`error`**: A regression's standard error from shot noise, in the label's units.
-- **`output_N`, `output_N_error`**: P(1) on each read-out, and its standard error.
-
-`hwqnn export` writes the circuit as follows.
-
-- **`hwqnn export RUN --out model.qasm`**: OpenQASM 3: native gates on the best copy's physical qubits, with
-  the trained weights in place.
-- **`hwqnn export RUN --out model.qpy`**: The same as QPY.
-- **`… --logical`**: The circuit before compilation.
-- **`… --free-weights`**: Weights left as parameters. With `--logical`, a file for a job's `model.circuit`.
-  Under the linear encoding, these are the angles themselves.
-
-The circuit's inputs are `(columns − centre) · matrix + offset`, from `preprocessing` in the saved model,
-where `scale` can stand for a diagonal matrix. The linear encoding is written into the gates' angles. A head
-is not part of the circuit: its weights are the saved model's last. The native gates include the virtual `rz`,
-which hwqnn folds away only as it submits to a device that lacks it.
+See docs/reference/runs.md.
 """
 
 import io

@@ -1,10 +1,6 @@
 """What a run's counts say of its device: each copy's rate, its corrections and its noise.
 
-**Trims.** Several copies share their weights, so errors in their angles would make each compute a slightly
-different model. The fit of the probe's counts finds those errors, and later angles are sent with them
-cancelled. Nothing is trimmed unless the counts favour such errors by a likelihood ratio of e⁶. The fit is
-then repeated on all counts whenever the steps have doubled, unless the twin is slow. Trims need at most 600
-angles.
+See docs/reference/training.md.
 """
 
 from collections.abc import Iterable, Sequence

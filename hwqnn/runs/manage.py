@@ -1,30 +1,6 @@
 """Looks at everything that a folder paid for, or cancels it, whether or not another process owns it.
 
-`status` and `cancel` cover everything under the folder: the training, an estimator's clones and predictions,
-`apply`, the PyTorch layer and a sweep's cells.
-
-Each step needs the results of the last, so a detached run advances only when it is resumed.
-`hwqnn resume RUN --detach` suits a scheduler such as cron. Ctrl-C leaves jobs in the queue. A job that is
-cancelled in the vendor's console counts as failed and is sent again, so use `hwqnn cancel`.
-
-A cancelled folder spends nothing until you run `hwqnn resume RUN` without `--detach`, or with
-`--detach --uncancel`. Neither a scheduler nor a repeated `run` or `fit` undoes it.
-
-One process owns a run at a time; a second exits 2. `status` and `cancel` work beside the owner, from another
-host too if the shared disk honours file locks.
-
-| State | Exit code | To go on |
-|---|---|---|
-| `finished` | 0 | |
-| `detached` | 0 | `resume` |
-| `budget` | 3 | `resume --set budget.usd=…` |
-| `paused` | 3 | Put right what the message names, then `resume` |
-| `cancelled` | 3 | `resume`, without `--detach` |
-| `running` | | Another process has it |
-| `interrupted` | | The process died; `resume` |
-| `idle` | | The folder holds measurements or cells, and no run of its own |
-
-`status` lists the first 20 open jobs. `report`, `apply` and `export` take a stopped run too.
+See docs/reference/runs.md.
 """
 
 from collections import Counter

@@ -1,14 +1,6 @@
 """A trained model: its predictions for new rows, with their shot noise, and its files.
 
-Columns are matched by name, or by position if either table has no names. The label and other columns may be
-there or not. A category that training never saw is refused, and so is a value whose angle lies more than π
-beyond the training rows'. Missing cells are treated as in training. On the device that it trained on, the
-model keeps its qubits while they work; elsewhere it is compiled afresh. Offline devices run on Aer unless the
-run used another simulator.
-
-The training run's budget never carries over. `--set` takes the fields that decide a measurement, such as
-`simulator`, `cloud.account` or `execution.qubits`, and refuses others. Mitigation is by default as in
-training. The counts are kept in a folder, so on a cloud device the same command again pays nothing.
+See docs/reference/runs.md.
 """
 
 from collections.abc import Mapping

@@ -1,14 +1,6 @@
 """What the loop measures with: an evaluator, the copies in use, and error mitigation.
 
-- **`readout`** undoes the calibration's readout errors. Extra cost: none.
-- **`rescale`** undoes the whole line ỹ = (1 − p̃)·y + p̃/2 + offset, with the latest probe's figures. Extra
-  cost: none; variance grows by 1/(1 − p̃)².
-- **`zne`** undoes gate and idle noise, by folding each native gate 3 and 5 times and extrapolating with
-  Mitiq's Richardson factory. Extra cost: three times the circuits, and about five times the variance.
-
-Mitigation applies in training, in evaluation and in `hwqnn apply`, and is part of the quote. The report gives
-the bias that it removed and the variance that it added. `zne` needs `pip install ".[mitiq]"`. Mitiq is
-GPL-3.0, and runs on Python 3.11 and 3.12.
+See docs/reference/training.md.
 """
 
 from collections.abc import Callable, Collection, Sequence

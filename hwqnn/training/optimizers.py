@@ -1,13 +1,6 @@
 """The optimizers. Their memory is a plain array, so that a run can save it.
 
-**Gauss–Newton.** Parameter shift measures each row's Jacobian J, so the curvature JᵀJ costs no shots. A step
-is the damped Gauss–Newton step with the least damping that keeps it within a trust radius, plus 0.3 of the
-last step. The radius is at most the learning rate, and shrinks when the next gradient shows that a step went
-too far.
-
-It is the default. A job that gives a `learning_rate`, `gradient: spsa` or the fidelity loss gets Adam, unless
-it names an `optimizer`. A dozen steps end in the basin where they start, and some basins are poor;
-`start: twin` takes the best of eight.
+See docs/reference/training.md.
 """
 
 from collections.abc import Callable

@@ -1,12 +1,6 @@
 """Du's Figure 3, with two more arms for what Theorem 1 says of shots and noise.
 
-The paper fixes digits 0 and 1, PCA to 3, 280 and 80 rows, the kernel circuit with 5 and 20 layers,
-p = 0.0025, 20 shots and 400 steps. The rest is chosen here:
-
-- Features span [0, π], which of five scalings gave the noiseless 5-layer model the lowest training loss.
-- η = 1/S = 2/3, λ = 0, weights start in ±π, and each row is a batch.
-- The depth is 3·layers + 9, and qubit 0 is read.
-- There are 12 seeds. The added arms have 2 shots, and 4 times the noise.
+See docs/reference/experiments.md.
 """
 
 from collections.abc import Mapping

@@ -1,19 +1,6 @@
 """Zhu's Figures 3, 4 and S1–S4: the generalization gap against uploads, learning rate and sample size.
 
-The paper fixes the three data sets and their sizes, the circuit, Z on the first qubit, a start in [0, 2π],
-single-sample SGD, and each figure's uploads L, rates η and rows m. The rest is chosen here:
-
-- Features are centred, with a spread of 0.05 radians, or 0.2 for images. Uploads add up, so at the usual 0.5
-  a deep model is near guessing. Of 0.025, 0.05, 0.1 and 0.2, these are the widest at which L = 16 beat
-  guessing by 20 points on its training rows, on seeds from 1000 up.
-- The loss is the square loss of P(1). That of ⟨Z⟩ against ±1 takes steps four times as long, and then L = 16
-  hardly learns at the paper's η = 0.1.
-- 4 qubits take all 30 or 16 features, for 5,000 steps with exact outputs. Images are 7×7 block means.
-- The paper's 5 or 10 seeds decide few claims. Here uploads are compared over 100, rates over 800 and rows
-  over 20, and other curves have 10.
-
-Those seeds train side by side. Any change beyond the seed, the qubits, the scaling, the start's range, the
-steps and the evaluations, such as a device or shots, trains each alone, and then 5 or 10 by default.
+See docs/reference/experiments.md.
 """
 
 from collections.abc import Iterator, Mapping

@@ -1,40 +1,6 @@
 """Searches for the best device, method and settings within a budget, one choice at a time, on the twin.
 
-Everything else comes from the job. Whatever the options, two more settings are tried and shown: the job as it
-stands, and its model under the default training. One that is over the budget gets a note with its price.
-
-1. It varies one thing at a time about the best setting so far: the device, the start with the encoding, the
-   layers, the twin's start again, the steps, the batch, the shots, the learning rate, and the device again.
-   Last, on IBM, it tries twirling and decoupling. A price is that of the whole run, with its evaluations and
-   probes.
-2. It trains each affordable setting on the twin, with shot noise, in five-fold cross-validation over all rows
-   but the test rows. Each fold has its own scaling, start and plausible device. A setting gets two folds, and
-   the other three if it could still be the best or the choice. A score from two is adjusted for how hard they
-   are.
-3. It takes the cheapest setting within half a point of the best, so none beats the choice on both price and
-   score.
-4. If that costs more than the defaults, it must beat them by two standard errors. Otherwise the plan chooses
-   again among the settings that cost no more.
-
-The choice has one forecast, its mean over the five folds. The ± is that mean's standard error.
-
-Logistic or ridge regression and a support vector machine are scored on the same folds, with every column.
-Under class weights, every score of a plan is balanced accuracy.
-
-If the forecast is not 2.5 standard errors and a point above guessing the commonest class (or the mean),
-`plan` says that no affordable setting beats guessing, and writes no job. If nothing is affordable, it gives
-the cheapest price and exits 2.
-
-The forecast trusts the job's `noise`, and is a mean over starting weights and validation rows.
-`hwqnn predict` on the planned job gives the band for that job's own start and test rows.
-
-The winning job replaces an earlier plan, and any other file only with `--force`. A number for
-`--learning-rate` means Adam. Steps are halved until a setting fits the budget, and shots are raised to the
-device's minimum. Layers and encodings are not searched for a circuit or weights of one's own.
-
-`--suppression` takes `none`, `twirling` (of gates and readout), `gate-twirling`, `readout-twirling`, `XX`,
-`XpXm` and `XY4`, alone or joined by `+`. They are tried beside the job's own, on the best setting that runs
-on an IBM device. On a device other than the job's, cloud options that would have no effect are dropped.
+See docs/reference/experiments.md.
 """
 
 import logging

@@ -1,12 +1,6 @@
 """The comparison in plain words.
 
-The verdict answers two questions, and a run is `as_predicted` when both answers are yes:
-
-- **Did training go as forecast?** One run's points leave the band together, so the share inside must reach
-  60%, or the lowest share of any member against the others if that is less.
-- **Was the noise as assumed?** The noise is fitted to all measured counts. The 95% interval of its scale,
-  −ln(1 − p̃) over the calibration's, must meet the range that holds 95% of the forecast's devices. With
-  `noise: calibrated` that range is 0.8 to 1.25.
+See docs/reference/noise.md.
 """
 
 from collections.abc import Iterator
