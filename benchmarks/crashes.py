@@ -1,6 +1,6 @@
 """Kills cloud runs at random moments, resumes them, and compares them with an unbroken run.
 
-    python -m benchmarks.crashes [--kills 100] [--faults 0.1] [--harm disk] [--torch] [DEVICE ...]
+    python -m benchmarks.crashes [--kills 100] [--faults 0.1] [--harm disk] [--torch] [--wide] [DEVICE ...]
 
 The vendors' real SDKs talk to the loopback servers of the tests, which simulate the devices. Linux only.
 Every other run has the least budget that is accepted, raised by a twentieth whenever it stops the run.
@@ -21,11 +21,17 @@ FROM_TWIN = {
     "training": {"start": "twin", "starts": 1, "steps": 4, "shots": 100},
     "execution": {"copies": 1},
 }
+WIDE = {
+    "data": {"source": "breast_cancer", "train": 12, "test": 6},
+    "model": {"ansatz": "lattice", "qubits": "all", "layers": 1, "encoding": "linear"},
+    "training": {"start": "random", "steps": 3, "batch": 2, "shots": 16, "evaluations": 1},
+    "limits": {"max_rows": 12},
+}
 
 
 def endure(launcher, device, folder, options):
     steps = 4 if device in ("ionq_forte", "sv1") else 12
-    sections = FROM_TWIN if options.twin else {}
+    sections = FROM_TWIN if options.twin else WIDE if options.wide else {}
     if options.torch:
         job = TorchLoop(steps)
     else:
@@ -67,10 +73,13 @@ def main():
     parser.add_argument("--mode", choices=["job", "batch", "session"], default="job", help="on IBM")
     parser.add_argument("--twin", action="store_true", help="probe, and take the gradients from the twin")
     parser.add_argument("--torch", action="store_true", help="a PyTorch loop with checkpoints, and no job")
+    parser.add_argument("--wide", action="store_true", help="a lattice that reads every qubit of the chip")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    if options.torch and (options.twin or options.mode != "job"):
-        parser.error("--twin and --mode are for a job, and --torch runs none.")
+    if options.torch and (options.twin or options.wide or options.mode != "job"):
+        parser.error("--twin, --wide and --mode are for a job, and --torch runs none.")
+    if options.twin and options.wide:
+        parser.error("--twin and --wide are different jobs.")
     problems = []
     with Launcher() as launcher:
         for device in options.devices:

@@ -115,6 +115,7 @@ class Design(Record):
     representative: bool  # whether the calibration was written from median figures
     noise: str  # offline: calibrated, typical or learned
     mismatch: str
+    drawn_separately: bool = False  # each output's shots, by an offline device
     data: str
     test_data: str | None
     task: str

@@ -157,6 +157,7 @@ class RunRecord(PredictionRecord):
     events: list[str]  # recalibrations, retries and the like
     submissions: list[str] = []  # noqa: RUF012 (the vendor's ids, oldest first; none offline)
     provenance: Provenance | None = None  # None where it was not recorded
+    drawn_separately: bool = False  # each output's shots, by an offline device
     report: str | None = None
 
     @property

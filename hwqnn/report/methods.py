@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hwqnn.display import plural, printable
 from hwqnn.records.provenance import Design, Provenance
+from hwqnn.report.summary import SEPARATE_DRAWS
 
 
 class Reference(NamedTuple):
@@ -100,10 +101,6 @@ _SIMULATORS = {
     "braket": "hwqnn's density-matrix simulator on the program as Braket's interpreter read it",
     "twin": "hwqnn's own simulator",
 }
-SEPARATE_DRAWS = (
-    "The simulator drew each output's shots separately, from its own distribution, so the correlations "
-    "between outputs that a device's shots have are missing."
-)
 _NOISES = {
     "calibrated": "",
     "typical": ", and added errors drawn at random from those typical of real devices",
@@ -228,9 +225,8 @@ def _device(design: Design, provenance: Provenance) -> Iterator[Part]:
 def _simulation(design: Design, _: Provenance) -> Iterator[Part]:
     if design.simulator:
         noise = _NOISES[design.noise] if design.kind == "offline chip" else ""
-        simulator, _, separately = design.simulator.partition(", ")
-        drawn = f"{SEPARATE_DRAWS} " if separately else ""
-        yield f"The simulation used {_SIMULATORS[simulator]}{noise}. {drawn}{design.mismatch}".rstrip()
+        drawn = f"{SEPARATE_DRAWS} " if design.drawn_separately else ""
+        yield f"The simulation used {_SIMULATORS[design.simulator]}{noise}. {drawn}{design.mismatch}".rstrip()
 
 
 def _data(design: Design, _: Provenance) -> Iterator[Part]:

@@ -10,6 +10,10 @@ from hwqnn.records.result import RunRecord
 from hwqnn.report.theory import bound_lines, estimate_notes, estimate_rows
 from hwqnn.theory.bounds import Bound
 
+SEPARATE_DRAWS = (
+    "The simulator drew each output's shots separately, from its own distribution, so the correlations "
+    "between outputs that a device's shots have are missing."
+)
 _MOST_PRINTED_CLASSES = 12
 
 

@@ -55,6 +55,7 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
         representative=device.calibration.representative,
         noise="calibrated" if job.given_mismatch else noise,
         mismatch=job.mismatch.description,
+        drawn_separately=drawn_separately(experiment),
         data=data_name(job),
         test_data=held_out_name(job),
         task=data.labels.task,
@@ -112,6 +113,14 @@ def _simulator(experiment: Experiment) -> str | None:
     if len(experiment.model.readout) <= HISTOGRAM_BITS and (name != "aer" or device.has_chip):
         return name  # without the time that building it takes
     return cast(OfflineDevice, experiment.backend).method
+
+
+def drawn_separately(experiment: Experiment) -> bool:
+    """Whether an offline device draws each output's shots by themselves."""
+    if experiment.device.is_cloud or experiment.job.training.shots == "exact":
+        return False
+    is_wide = len(experiment.model.readout) > HISTOGRAM_BITS  # or else it need not be built
+    return is_wide and cast(OfflineDevice, experiment.backend).draws_separately
 
 
 def _is_built_in(experiment: Experiment) -> bool:

@@ -85,9 +85,9 @@ def misreading_chip():
     ("qubits", "name", "simulator", "method"),
     [
         (10, "misreads", "aer", "aer"),
-        (10, "misreads", "cones", "light cones, separately"),
-        (10, "ideal", "twin", "twin, separately"),
-        (40, "ideal", "aer", "light cones, separately"),
+        (10, "misreads", "cones", "light cones"),
+        (10, "ideal", "twin", "twin"),
+        (40, "ideal", "aer", "light cones"),
     ],
 )
 def test_parities_come_right_through_the_journal_and_readout_mitigation(
@@ -106,7 +106,7 @@ def test_parities_come_right_through_the_journal_and_readout_mitigation(
     expected = [*z, -1, z[1] * z[8], -z[4], 1, z[1] * (-1) ** (qubits // 2 - 1)][: len(observables)]
 
     offline = OfflineDevice(compiled, "twin" if simulator == "twin" else "aer")
-    assert offline.method == method
+    assert (offline.method, offline.draws_separately) == (method, method != "aer")
     executor = Executor(Journal(), compiled.device, offline, Wallet(Budget()))
     evaluator = DeviceEvaluator(lambda *_: compiled.native, executor.measure)
     meter = Meter(evaluator, (0,), Tally.of(model), Mitigation.of(["readout"], [compiled], ()))

@@ -8,9 +8,11 @@ from scipy.linalg import hadamard
 
 from hwqnn.arrays import Floats
 from hwqnn.backends.counts import Bytes, Counts
+from hwqnn.errors import InputError
 from hwqnn.model.readout import Subsets, bits_of
 
 MOST_JOINT_BITS = 4  # of a parity that is drawn by itself; its distribution takes 2^bits means
+MOST_BYTES = 900_000_000  # of a measurement's shots; a cell of the journal holds 1 GB
 _NUMBERS_AT_ONCE = 1 << 20
 
 
@@ -36,7 +38,7 @@ def drawn_together(
 ) -> Bytes:
     """(rows, shots, bytes), given the `probabilities` of all outcomes before each bit's `misreads`."""
     bits = len(misreads)
-    found = np.empty((len(angles), shots, -(-bits // 8)), dtype=np.uint8)
+    found = _room_for(len(angles), shots, bits)
     for rows in _chunks(len(angles), 2**bits):
         for packed, exact in zip(found[rows], probabilities(angles[rows]).clip(0), strict=True):
             outcomes = rng.choice(len(exact), shots, p=exact / exact.sum())
@@ -78,7 +80,7 @@ class SeparateDraws:
     ) -> Bytes:
         """(rows, shots, bytes). `means(angles, subsets)` gives ⟨Π(−1)^bit⟩, misreadings included."""
         width = self._bits + sum(subset.bit_count() for subset in self.apart)
-        found = np.empty((len(angles), shots, -(-width // 8)), dtype=np.uint8)
+        found = _room_for(len(angles), shots, width)
         for batch in _chunks(len(angles), len(self.needed)):
             exact = means(angles[batch], self.needed)
             for rows in _chunks(len(exact), shots * width):
@@ -111,6 +113,16 @@ def counts_of(copies: Sequence[Bytes], bits: int, apart: Subsets = ()) -> Counts
     """From each copy's (rows, shots, bytes)."""
     outcomes = np.stack(copies, axis=1)
     return Counts(outcomes, np.ones(outcomes.shape[:-1], dtype=np.uint8), bits, apart)
+
+
+def _room_for(rows: int, shots: int, bits: int) -> Bytes:
+    size = -(-bits // 8)
+    if rows * shots * size > MOST_BYTES:
+        raise InputError(
+            f"{rows:,} rows of {shots:,} shots would take {rows * shots * size / 1e6:,.0f} MB, and an "
+            f"offline measurement holds {MOST_BYTES / 1e6:,.0f} MB. Use fewer shots or rows."
+        )
+    return np.empty((rows, shots, size), dtype=np.uint8)
 
 
 def _chunks(count: int, numbers_each: int) -> Iterator[slice]:

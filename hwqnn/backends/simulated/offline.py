@@ -25,6 +25,8 @@ from hwqnn.twin.twin import Twin, global_rate
 if TYPE_CHECKING:
     from hwqnn.backends.simulated.aer import AerDevice
 
+_SECONDS_A_BIT = 1e-8  # to draw a read-out's shot and journal it
+
 
 class _TimedSimulator(Simulator, Protocol):
     def row_seconds(self, copy: NativeCircuit) -> float:
@@ -94,7 +96,9 @@ class OfflineDevice:
 
     def seconds(self, cost: Cost, *, copies: int = 1) -> float:
         """About how long this machine takes to simulate `cost.circuits` rows of `copies` copies each."""
-        return cost.circuits * copies * self._row_seconds
+        bits = len(self._compiled.native.readout)
+        drawing = _SECONDS_A_BIT * bits if bits > HISTOGRAM_BITS else 0.0  # a histogram is drawn at once
+        return copies * (cost.circuits * self._row_seconds + cost.shots * drawing)
 
     def sample(self, key: str, work: Work) -> Counts:
         if self._mismatch.angle_error:
@@ -107,16 +111,20 @@ class OfflineDevice:
     @property
     def method(self) -> str:
         """What computes the counts, as a run's record names it."""
-        native = self._compiled.native
-        is_wide = len(native.readout) > HISTOGRAM_BITS
         if self._name != "aer":
-            return "twin, separately" if self._name == "twin" and is_wide else self._name
-        method = cast("AerDevice", self._simulator(self._mismatch.noise_scale)).method(native)
+            return self._name
+        simulator = cast("AerDevice", self._simulator(self._mismatch.noise_scale))
+        method = simulator.method(self._compiled.native)
         if method == "light cones":
-            return "light cones, separately" if is_wide else method
+            return method
         if self._compiled.device.has_chip:
             return "aer"
         return "aer state vector" if method == "state vector" else method
+
+    @property
+    def draws_separately(self) -> bool:
+        """Whether each output's shots are drawn by themselves, as `SeparateDraws` says."""
+        return len(self._compiled.native.readout) > HISTOGRAM_BITS and self.method in ("light cones", "twin")
 
     def _build(self, scale: float) -> _TimedSimulator:
         device = replace(self._compiled.device, noise=self._compiled.device.noise.scaled(scale))

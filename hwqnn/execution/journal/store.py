@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hwqnn.errors import RunStopped
+from hwqnn.errors import InputError, RunStopped
 from hwqnn.migrations import VERSIONS, check_version
 from hwqnn.storage import JOURNAL, damaged, write_file
 
@@ -89,6 +89,10 @@ class Store:
                 yield self.connection
         except sqlite3.OperationalError as error:
             raise self._unwritable(error) from None
+        except (sqlite3.DataError, OverflowError):
+            raise InputError(
+                "A measurement is larger than the 1 GB that the journal holds of one. Use fewer rows at once."
+            ) from None
 
     def _checked_id(self, writable: bool) -> str:
         has_tables = self.read("SELECT name FROM sqlite_master").fetchall()

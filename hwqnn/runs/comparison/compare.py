@@ -14,6 +14,7 @@ from hwqnn.runs import audit
 from hwqnn.runs.comparison.costs import checked_costs
 from hwqnn.runs.comparison.readouts import checked_readouts
 from hwqnn.runs.comparison.verdict import with_words
+from hwqnn.runs.evidence import drawn_separately
 from hwqnn.runs.learning import FittedRates
 from hwqnn.runs.training import DeviceTraining
 from hwqnn.storage import decoding
@@ -84,6 +85,7 @@ def run_record(
         events=_events(journal) + [change.explanation for change in changes if change],
         submissions=journal.ledger.job_ids(),
         provenance=Provenance.of(journal),
+        drawn_separately=drawn_separately(experiment),
     )
     return with_words(record, training.trainer.schedule.steps, training.finished)
 
