@@ -90,6 +90,22 @@ def test_each_angle_turns_in_the_layer_where_the_client_puts_it(qubits):
     assert ours == theirs
 
 
+def test_the_wide_twin_and_the_wide_offline_device_follow_them_too():
+    device = hwqnn.load_device("fake_fez").typical(1)
+    plain = hwqnn.compile_model(hwqnn.Model.lattice(hwqnn.lattice_graph(device, 40), 2, 4), device)
+    twirled = replace(plain, device=device.with_suppression(CloudSpec(**GATES, **READOUT, **XX).suppression))
+    angles, shots = np.random.default_rng(0).uniform(-np.pi, np.pi, (2, plain.native.slots)), 50_000
+    counts = AerDevice(twirled.device, 0).sample("key", Work((twirled.native,), angles[:, None], shots))
+
+    def misfit(compiled):  # in units of shot noise
+        expected = hwqnn.Twin(compiled).at(angles)
+        return np.sqrt(
+            np.mean((counts.ones[:, 0] / shots - expected) ** 2 * shots / (expected - expected**2))
+        )
+
+    assert misfit(twirled) < 1.3 < misfit(plain)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_the_twin_and_the_offline_device_agree_under_any_options(seed):
     rng = np.random.default_rng(seed)
