@@ -61,6 +61,11 @@ def read_qnode(qnode: Any, features: int | tuple[int, ...], weights: Any, inputs
         except InputError:
             raise
         except Exception as error:  # the function is the user's, and can fail in any way
+            if recording.printed and isinstance(error, NameError | SyntaxError):
+                raise InputError(
+                    "The QNode writes an input or a weight into text, and runs that as code. Pass the value "
+                    "to its gate directly."
+                ) from error
             failures.append(error)
         else:
             check(way, imported, tape, recording)

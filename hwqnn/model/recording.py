@@ -37,6 +37,8 @@ class Recording:
         self.weights = ParameterVector("θ", weights)
         self.in_users_code = True  # a library's own comparisons only skip gates that would do nothing
         self.trained = set(range(features, features + weights))  # the values that depend on a weight
+        self.printed = False  # whether a value was written into text
+        self._classical: set[int] = set()  # the values that `Formulas` must work out
         self.steps: dict[int, Step] = {}
         self._numbers: dict[Step, int] = {}
         self._constants: set[int] = set()
@@ -55,6 +57,8 @@ class Recording:
         self.steps[number] = (name, operands)
         if not self.trained.isdisjoint(operands):
             self.trained.add(number)
+        elif name not in IN_QISKIT or not self._classical.isdisjoint(operands):
+            self._classical.add(number)  # with all that follows from it, since long expressions are slow
         return number
 
     def text(self, number: int, depth: int = 4) -> str:
@@ -73,7 +77,7 @@ class Recording:
             if not self._is_open(each):
                 continue
             name, operands = self.steps[each]
-            if name in IN_QISKIT:
+            if self._in_qiskit(each):
                 self._expressions[each] = IN_QISKIT[name](*(self._expressions[part] for part in operands))
             elif each in self.trained:
                 raise InputError(
@@ -121,7 +125,7 @@ class Recording:
         return number not in self._expressions
 
     def _in_qiskit(self, number: int) -> bool:
-        return self.steps[number][0] in IN_QISKIT
+        return self.steps[number][0] in IN_QISKIT and number not in self._classical
 
     def _needed(self, results: Sequence[int], follow: Callable[[int], bool]) -> list[int]:
         """`results` and the operands of all that are followed, earliest first."""

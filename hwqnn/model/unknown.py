@@ -215,6 +215,7 @@ class Unknown(_Follows):
         self.number = number
 
     def __repr__(self) -> str:
+        self.recording.printed = True
         return self.recording.text(self.number)
 
     def __deepcopy__(self, memo: object) -> "Unknown":
@@ -247,7 +248,8 @@ class Unknown(_Follows):
         return self.number
 
     def __float__(self) -> float:
-        raise TypeError(f"{self!r:.40} is made a plain number, as by float, math.sin or an array of floats")
+        text = self.recording.text(self.number)
+        raise TypeError(f"{text:.40} is made a plain number, as by float, math.sin or an array of floats")
 
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
     __lt__, __le__ = _operator("less"), _operator("less_equal")

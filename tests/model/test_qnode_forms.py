@@ -176,6 +176,17 @@ def test_amplitudes(rng):
         assert_matches(node(partial(function, embed=embed)), rows)
 
 
+def test_each_angle_of_an_embedding_is_one_input(rng):
+    """Sums over all the amplitudes, left in the circuit, take Qiskit minutes to bind."""
+
+    def function(x, w):
+        qml.AmplitudeEmbedding(x, range(4), normalize=True)
+        return body(w)
+
+    model = assert_matches(node(function), rng.normal(size=(2, 16)))
+    assert max(len(angle.parameters) for angle in model.lowered.expressions) <= 2
+
+
 def test_bits():
     def function(x, w):
         qml.BasisEmbedding(x, [1, 0])
@@ -263,6 +274,7 @@ def test_a_wide_circuit_is_checked_gate_by_gate():
     ("gates", "cause"),
     [
         (lambda x, w: qml.RX(math.sin(x[0]), 0), "made a plain number"),
+        (lambda x, w: exec(f"qml.RX({w[0]}, 0)"), "into text"),
         (lambda x, w: qml.RX(np.floor(w[0]), 0), r"floor of `θ\[0\]`"),
         (lambda x, w: qml.RX(x[0] * (w[0] > 0), 0), "compares a weight"),
         (lambda x, w: qml.measure(0, postselect=1), "postselects"),
