@@ -62,7 +62,7 @@ class Premises(Spec):
     gradient: Literal["parameter-shift", "spsa", "twin", "head"] = "parameter-shift"
     copies: _Count = 1
     mitigation: tuple[str, ...] = ()
-    readouts: Annotated[int, Field(ge=1, le=64)] = 1
+    readouts: _Count = 1
     plain_weights: bool = True
     """Whether each weight turns one Pauli rotation, with coefficient ±1."""
     plain_inputs: bool = True
