@@ -17,8 +17,9 @@ from hwqnn.errors import InputError, optional_import
 from hwqnn.estimators.parameters import check_given_once
 from hwqnn.execution.wallet import MEASUREMENTS, Wallet
 from hwqnn.job.job import DeviceSource, Job, job_on
+from hwqnn.model.formulas import Formulas
 from hwqnn.model.model import Model
-from hwqnn.model.transforms import Projection
+from hwqnn.model.transforms import Amplitudes, Bits, Projection
 from hwqnn.prediction.experiment import device_for
 from hwqnn.prediction.given import start_weights
 from hwqnn.runs.settings import check_measuring
@@ -112,7 +113,7 @@ class QNNLayer(torch.nn.Module):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if inputs.shape[-1:] != (self.model.features,):
             raise InputError(f"inputs has shape {tuple(inputs.shape)}; expected (…, {self.model.features}).")
-        if inputs.requires_grad and self.model.transform and not isinstance(self.model.transform, Projection):
+        if inputs.requires_grad and isinstance(self.model.transform, Amplitudes | Bits):
             raise InputError("The amplitude and basis encodings give no gradient for inputs. Detach them.")
         rows = inputs.reshape(-1, self.model.features)
         outputs = _Measured.apply(rows, self.weight, self, torch.is_grad_enabled())
@@ -217,8 +218,8 @@ class _Gradient(torch.autograd.Function):
         _, slopes = layer._read(angle_map(weights, values), np.flatnonzero(wanted), tracked=True)
         slopes = (slopes * _array(upstream)[..., None]).sum(axis=1, keepdims=True)
         by_inputs = angle_map.to_inputs(slopes, weights, values)[:, 0]
-        if isinstance(model.transform, Projection):
-            by_inputs = by_inputs @ np.array(model.transform.matrix).T
+        if isinstance(model.transform, Projection | Formulas):
+            by_inputs = model.transform.backward(_array(inputs), by_inputs)
         by_weight = angle_map.to_weights(slopes, weights, values).sum(axis=(0, 1))
         return (
             inputs.new_tensor(by_inputs) if for_inputs else None,

@@ -26,6 +26,7 @@ from hwqnn.model.outcomes import check_outcomes, probabilities
 from hwqnn.model.readout import Probability
 
 _KINDS = ("EstimatorQNN", "SamplerQNN")
+_MISLAID = "If it was transpiled, it reads other qubits than its layout's. Build it without a pass manager."
 
 
 def read_network(given: Any, weights: Any) -> Imported:
@@ -75,7 +76,10 @@ def _narrowed(circuit: QuantumCircuit, observables: Sequence[Any]) -> tuple[Quan
     if wrong := [each.num_qubits for each in sums if each.num_qubits != circuit.num_qubits]:
         raise InputError(f"An observable is on {wrong[0]} qubits, and the circuit has {circuit.num_qubits}.")
     terms = [each.to_sparse_list() for each in sums]
-    narrow, place = _unitary(circuit, sorted({wire for each in terms for _, on, _ in each for wire in on}))
+    read = {wire for each in terms for _, on, _ in each for wire in on}
+    if read.isdisjoint(busy_wires(circuit)):
+        raise InputError(f"The network's observables act on no qubit that its gates do. {_MISLAID}")
+    narrow, place = _unitary(circuit, sorted(read))
     moved = [[(axes, [place[wire] for wire in on], factor) for axes, on, factor in each] for each in terms]
     return narrow, [SparsePauliOp.from_sparse_list(each, narrow.num_qubits) for each in moved]
 
@@ -115,6 +119,8 @@ def _sampled(network: Any) -> tuple[QuantumCircuit, list[SparsePauliOp | Probabi
     count = prod(network._output_shape)
     check_outcomes(len(wires), count)
     classes = _classes(network, _masks(bit_wires, wires))
+    if not np.ptp(classes):
+        raise InputError(f"The network gives every bit string of its circuit the same output. {_MISLAID}")
     return circuit, list(probabilities([place[wire] for wire in wires], circuit.num_qubits, classes, count))
 
 

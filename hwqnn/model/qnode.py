@@ -141,7 +141,10 @@ def _steps(qml: Any, operation: Any, place: dict[Any, int]) -> Steps:
     if operation.name == "QubitUnitary":  # PennyLane's first wire is the most significant
         return [(UnitaryGate(np.asarray(operation.matrix())), wires[::-1])]
     if not operation.has_decomposition:
-        raise InputError(f"The QNode has a {operation.name}, which is no gate. A model must be unitary.")
+        raise InputError(
+            f"The QNode has a {operation.name}, which is no gate, or none that PennyLane can decompose for "
+            "unknown angles. A model must be unitary."
+        )
     return [step for part in operation.decomposition() for step in _steps(qml, part, place)]
 
 

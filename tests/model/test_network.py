@@ -143,7 +143,7 @@ def test_training_on_counts_lowers_the_loss(kind, rows):
     assert after < before - 0.05
 
 
-def test_what_is_no_such_network_is_refused():
+def test_what_is_no_such_network_is_refused(routed):
     class Doubled(EstimatorQNN):
         def _forward(self, *arguments):
             return 2 * super()._forward(*arguments)
@@ -151,6 +151,7 @@ def test_what_is_no_such_network_is_refused():
     measuring = QuantumCircuit(3, 1).compose(ENCODING)
     measuring.measure(0, 0)
     for network, weights, cause in [
+        (EstimatorQNN(circuit=routed, observables=SparsePauliOp("IIIIIZ"), **PARAMETERS), None, "layout"),
         (CIRCUIT, None, "use Model.from_circuit"),
         (Doubled(circuit=CIRCUIT, **PARAMETERS), None, "other values"),
         (EstimatorQNN(circuit=CIRCUIT, **PARAMETERS), [0.1], "the model has 6 weights"),

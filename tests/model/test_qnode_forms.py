@@ -222,6 +222,21 @@ def test_a_torch_layer_brings_its_weights(rng):
     assert values(hwqnn.Model.from_qnode(layer, 2), rows)[:, 0] == pytest.approx(theirs, abs=1e-9)
 
 
+def test_gradients_pass_through_an_embedding_to_the_layers_before_it():
+    torch = pytest.importorskip("torch")
+    from hwqnn.estimators.torch_layer import QNNLayer
+
+    def function(x, w):
+        qml.AmplitudeEmbedding(torch.tanh(x), [0, 1], pad_with=0)
+        return body(w)
+
+    layer = QNNLayer(hwqnn.Model.from_qnode(node(function), 3, TURNS), "ideal").double()
+    row = torch.tensor([0.3, -0.8, 0.5], dtype=torch.float64, requires_grad=True)
+    (ours,) = torch.autograd.grad(1 - 2 * layer(row).sum(), row)
+    (theirs,) = torch.autograd.grad(node(function)(row, TURNS), row)
+    assert ours.numpy() == pytest.approx(theirs.numpy(), abs=1e-6)
+
+
 def test_pooling_is_deferred(rng):
     def pooled(x, w):
         qml.AngleEmbedding(x, [0, 1])
