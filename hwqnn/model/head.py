@@ -12,7 +12,7 @@ import numpy as np
 from hwqnn.arrays import Floats
 
 # With outputs stretched so, head weights of about 1 are confident, and one learning rate suits every weight.
-_GAIN = 8.0
+HEAD_GAIN = 8.0
 # A regression's targets are centred on one half, and keep three standard deviations inside [0, 1].
 REGRESSION_SPREAD = 0.15
 _LARGEST_MARGIN = 200.0  # keeps every probability above 0
@@ -48,7 +48,7 @@ class LinearHead:
     def __call__(self, weights: Floats, outputs: Floats) -> Floats:
         """Answers (…, rows, answers), from the model's weights (…, weights) and (…, rows, readouts)."""
         matrix = self._matrix(weights)
-        scores = matrix[..., :1, :] + _GAIN * (outputs - 0.5) @ matrix[..., 1:, :]
+        scores = matrix[..., :1, :] + HEAD_GAIN * (outputs - 0.5) @ matrix[..., 1:, :]
         if not self.softmax:
             return 0.5 + REGRESSION_SPREAD * scores
         if self.answers == 2:
@@ -67,12 +67,12 @@ class LinearHead:
         else:
             by_score = REGRESSION_SPREAD * slopes
         by_weight = self.terms(outputs)[..., :, None] * by_score[..., None, :]
-        by_output = _GAIN * by_score @ self._matrix(weights)[..., 1:, :].swapaxes(-1, -2)
+        by_output = HEAD_GAIN * by_score @ self._matrix(weights)[..., 1:, :].swapaxes(-1, -2)
         return by_output, by_weight.reshape(*by_weight.shape[:-2], self.weights)
 
     def terms(self, outputs: Floats) -> Floats:
         """[1, 8·(y − ½)] for each row: what the rows of H multiply."""
-        return np.concatenate([np.ones_like(outputs[..., :1]), _GAIN * (outputs - 0.5)], axis=-1)
+        return np.concatenate([np.ones_like(outputs[..., :1]), HEAD_GAIN * (outputs - 0.5)], axis=-1)
 
     def _matrix(self, weights: Floats) -> Floats:
         return weights[..., -self.weights :].reshape(*weights.shape[:-1], 1 + self.readouts, self.scores)

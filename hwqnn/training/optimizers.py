@@ -42,12 +42,15 @@ class Adam:
     velocity_decay: float = 0.999
 
     def move(self, gradient: Gradient, moments: Floats, step: int, rates: Floats) -> tuple[Floats, Floats]:
-        total = gradient.total
+        direction, moments = self.direction(gradient.total, moments, step)
+        return rates * direction, moments
+
+    def direction(self, total: Floats, moments: Floats, step: int) -> tuple[Floats, Floats]:
+        """The move at a learning rate of 1, and the new moments."""
         momentum = self.momentum_decay * moments[0] + (1 - self.momentum_decay) * total
         velocity = self.velocity_decay * moments[1] + (1 - self.velocity_decay) * total**2
         size = np.sqrt(velocity / (1 - self.velocity_decay**step)) + 1e-8
-        direction = momentum / (1 - self.momentum_decay**step) / size
-        return rates * direction, np.stack([momentum, velocity])
+        return momentum / (1 - self.momentum_decay**step) / size, np.stack([momentum, velocity])
 
 
 @dataclass(frozen=True)
