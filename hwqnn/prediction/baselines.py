@@ -203,6 +203,8 @@ def _without_entanglers(experiment: Experiment) -> Score | None:
     except InputError:  # some feature reaches the read-out only through an entangler
         return None
     stripped = experiment.with_({"execution.probe": False}, model=apart, data=experiment.data)
+    if not stripped.placement.simulable:
+        return None
     history = simulate(stripped, purpose="no entanglers")
     balanced = float(history.final("test_balanced_accuracy")[0]) if experiment.data.labels.classes else None
     return Score(float(history.final("test_accuracy")[0]), balanced)

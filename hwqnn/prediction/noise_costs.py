@@ -30,6 +30,7 @@ from hwqnn.twin.rate import Rate, decay
 
 _SHOTS = np.unique(np.geomspace(1, 1e7, 1000).round()).astype(int).tolist()  # under 2% apart
 _SLOPE_ROWS = 32
+_FAINTEST = 1e-6  # of the signal; keeps a factor on the shots finite
 _MOST_OUTPUTS = 4000  # rows times copies, in the search for the shots
 
 Costs = dict[str, float]
@@ -112,10 +113,7 @@ class NoiseLaw:
 def noise_costs(experiment: Experiment, weights: Floats, typical: Spread | None) -> dict[str, NoiseCost]:
     """The median over the members' `weights` at the forecast's rate, and the range at `typical` ones."""
     placement = experiment.placement
-    believed = decay(placement.rate.total)
-    scales = [1.0]
-    if typical and believed > 0:
-        scales += [decay(typical.low) / believed, decay(typical.high) / believed]
+    scales = _scales(placement, typical)
     laws = [NoiseLaw(experiment, member) for member in weights]
     cases = [[law.closed_form(placement, placement.rates, scale) for law in laws] for scale in scales]
     costs = {}
@@ -123,3 +121,26 @@ def noise_costs(experiment: Experiment, weights: Floats, typical: Spread | None)
         values = np.array([[case[name] for case in at_scale] for at_scale in cases])
         costs[name] = NoiseCost(value=float(np.median(values[0])), low=values.min(), high=values.max())
     return costs | {name: NoiseCost(reason=reason) for name, reason in laws[0].exceptions.items()}
+
+
+def rate_costs(experiment: Experiment, typical: Spread | None) -> dict[str, NoiseCost]:
+    """What follows from the outputs' rates alone, for a circuit whose ideal outputs nobody can work out.
+
+    `shot_factor` is 1/(1 − p̃)² for the median output: the shots that match one noiseless shot's precision.
+    """
+    placement = experiment.placement
+    lines = [output_rate(*pair).by_readout for pair in zip(placement.copies, placement.rates, strict=True)]
+    kept = (1 - np.array(lines)[..., 0].ravel()) ** np.array(_scales(placement, typical))[:, None]
+    cases = {"gradient": kept.mean(axis=1), "shot_factor": np.median(kept, axis=1).clip(_FAINTEST) ** -2}
+    return {
+        name: NoiseCost(value=values[0], low=values.min(), high=values.max())
+        for name, values in cases.items()
+    }
+
+
+def _scales(placement: Placement, typical: Spread | None) -> list[float]:
+    """Factors on the believed −ln(1 − p̃): 1, and then those of the ends of the `typical` range."""
+    believed = decay(placement.rate.total)
+    if typical and believed > 0:
+        return [1.0, decay(typical.low) / believed, decay(typical.high) / believed]
+    return [1.0]

@@ -16,7 +16,8 @@ from hwqnn.prediction.ceiling import cost_at_most
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import ensemble_size, forecast, simulate
 from hwqnn.prediction.gap import expected_gap
-from hwqnn.prediction.noise_costs import noise_costs
+from hwqnn.prediction.noise_costs import noise_costs, rate_costs
+from hwqnn.prediction.trust import twin_trust
 from hwqnn.prediction.waiting import wall_clock
 from hwqnn.records.prediction import (
     Assumption,
@@ -29,7 +30,7 @@ from hwqnn.records.prediction import (
 )
 from hwqnn.report.progress import progress
 from hwqnn.report.summary import prediction_summary
-from hwqnn.twin.output_rate import for_outputs
+from hwqnn.twin.output_rate import for_outputs, output_rate
 from hwqnn.twin.rate import decay, error_sources
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Prediction(Summarized, PredictionRecord):
             error_sources=error_sources(experiment.calibrated.best),
             bounds=job_bounds(experiment),
             measured_stability=affordable_stability(experiment),
-            **(_estimates(experiment, rate, members) if members else {}),
+            **_estimates(experiment, rate, members),
             forecast=expected,
             baselines=baselines(experiment) if len(experiment.data.test) else None,
             cost=cost,
@@ -128,7 +129,8 @@ def _rates(experiment: Experiment) -> tuple[PredictedRate, Assumption]:
         middle = np.exp(intercept)
         spread = np.hypot(slope * belief.scale_spread, np.std(logarithms - slope * scales, ddof=2))
     low, mid, high = (-np.expm1(-middle * np.exp(spread * np.array([-1.645, 0, 1.645])))).tolist()
-    rate = PredictedRate(**vars(calibrated), typical=Spread(low=low, mid=mid, high=high))
+    by_output = tuple(total for total, _ in output_rate(experiment.calibrated.best, calibrated).by_readout)
+    rate = PredictedRate(**vars(calibrated), typical=Spread(low=low, mid=mid, high=high), by_output=by_output)
     if noise == CALIBRATED or not calibrated.total:
         return rate, Assumption()
     scale = middle / decay(calibrated.total)
@@ -138,11 +140,17 @@ def _rates(experiment: Experiment) -> tuple[PredictedRate, Assumption]:
 
 
 def _estimates(experiment: Experiment, rate: PredictedRate, members: int) -> dict[str, Any]:
-    """The gap and the costs of noise, from a few more trainings on the twin."""
+    """The gap, the costs of noise and the twin's error, from a few more trainings on it."""
+    if not members:
+        costs = {} if experiment.placement.simulable else rate_costs(experiment, rate.typical)
+        return {"twin": twin_trust(experiment, experiment.start.weights), "noise_costs": costs}
     # A wide model averages its outputs' shot noise, so its trainings hardly differ.
     trainings = 1 if experiment.model.is_wide else min(5, 1 + members // 9)
     history = simulate(experiment, trainings, copies=(0,))
-    estimates: dict[str, Any] = {"noise_costs": noise_costs(experiment, history.weights, rate.typical)}
+    estimates: dict[str, Any] = {
+        "twin": twin_trust(experiment, history.weights[0]),
+        "noise_costs": noise_costs(experiment, history.weights, rate.typical),
+    }
     trains = experiment.schedule.steps or experiment.job.trains_start
     if trains and (gap := expected_gap(experiment, history)):
         estimates |= {"expected_gap": gap.expected, "gap_spread": gap.spread}
@@ -213,8 +221,8 @@ def _notes(experiment: Experiment, expected: Forecast | None) -> list[str]:
         and not experiment.probe
     ):
         notes.append("There is no probe: no angles with known, distinct outputs were found for this circuit.")
-    if expected and expected.method != "density matrix" and experiment.device.has_chip:
-        notes.append(f"The forecast uses a {expected.method}, which leaves out the offset and the misfit.")
+    if expected and placement.twin().rate_stands_in:
+        notes.append(f"The forecast uses the {expected.method}, and so leaves out the offset and the misfit.")
     if over := Wallet(experiment.job.budget).shortfall(experiment.device, experiment.price):
         notes.append(f"A run would be refused: {over}.")
     if free := free_time(experiment.device):

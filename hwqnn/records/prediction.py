@@ -75,6 +75,7 @@ class PredictedRate(Rate):
     """The calibration's rate, and the range in which a real device's is expected."""
 
     typical: Spread | None = None
+    by_output: tuple[float, ...] = ()  # the total of each; an observable's differs from its qubits'
 
 
 class Assumption(Record):
@@ -132,6 +133,16 @@ class NoiseCost(Record):
     reason: str = ""  # why it does not apply
 
 
+class TwinTrust(Record):
+    """How the twin simulates the circuit, and what that leaves out. Errors are RMS, in an output's units."""
+
+    method: str  # "none" if no twin can
+    error: float | None  # of truncation, at the job's own angles, over all the outputs
+    worst_error: float | None  # of any one output
+    shot_noise: float  # the most that an output has in the last scores
+    rate_alone: bool = False  # whether one rate takes the place of the chip's own noise
+
+
 class PredictionRecord(Record):
     version: int = VERSION
     device: str
@@ -145,7 +156,8 @@ class PredictionRecord(Record):
     measured_stability: Stability | None = None  # on the twin
     expected_gap: float | None = None  # test loss less training loss: an estimate, and no bound
     gap_spread: float | None = None  # the standard deviation of one run's gap
-    noise_costs: dict[str, NoiseCost] = Field(default_factory=dict)  # added_loss, gradient and shots
+    noise_costs: dict[str, NoiseCost] = Field(default_factory=dict)  # by name
+    twin: TwinTrust | None = None  # None if it was stored without one
     forecast: Forecast | None
     baselines: Baselines | None = None  # None without test rows
     cost: Cost

@@ -5,7 +5,7 @@ from statistics import median
 
 from hwqnn.backends.protocol import Cost
 from hwqnn.display import aligned, dollars, duration, plural
-from hwqnn.records.prediction import PredictionRecord
+from hwqnn.records.prediction import PredictionRecord, TwinTrust
 from hwqnn.records.result import RunRecord
 from hwqnn.report.theory import bound_lines, estimate_notes, estimate_rows
 from hwqnn.theory.bounds import Bound
@@ -15,6 +15,8 @@ SEPARATE_DRAWS = (
     "between outputs that a device's shots have are missing."
 )
 _MOST_PRINTED_CLASSES = 12
+_NEGLIGIBLE_ERROR = 0.005  # the shot noise of 10,000 shots
+_MANY_OUTPUTS = 3  # fewer have no median worth a line
 
 
 _Line = tuple[str, str]
@@ -118,7 +120,11 @@ def _overview(prediction: PredictionRecord) -> Iterator[_Line]:
     yield "Device", device_line(prediction)
     yield "Model", model_line(prediction)
     yield "Training", training_line(prediction)
+    if prediction.twin:
+        yield "Twin", twin_line(prediction.twin)
     yield "Rate", str(prediction.rate)
+    if len(rates := prediction.rate.by_output) >= _MANY_OUTPUTS:
+        yield "Outputs' rates", f"{min(rates):.4f} to {max(rates):.4f}, with a median of {median(rates):.4f}"
     if (typical := prediction.rate.typical) and typical.high > typical.low:
         label = "Learned rate" if prediction.noise.source == "learned" else "Typical rate"
         yield label, f"p̃ = {typical.mid:.4f} (90% range {typical.low:.4f} to {typical.high:.4f})"
@@ -190,6 +196,19 @@ def readouts_line(run: RunRecord) -> str:
         if values
     ]
     return f"Of {len(checks)} measured qubits, the median {' and the median '.join(parts)}."
+
+
+def twin_line(twin: TwinTrust) -> str:
+    """Its method and its error beside the shot noise, and whether a laptop could do the device's work."""
+    if twin.error is None:
+        return "none. hwqnn cannot simulate this circuit, so only the rates and the theory predict it"
+    beside = f"shot noise up to {twin.shot_noise:.4f}" if twin.shot_noise else "no shot noise"
+    figures = f"{twin.method}; truncation error {twin.error:.4f}, {beside}"
+    if twin.rate_alone:
+        return f"{figures}. A laptop gives the noiseless outputs, and their noise only roughly"
+    if twin.error <= max(twin.shot_noise, _NEGLIGIBLE_ERROR):
+        return f"{figures}. A laptop reproduces the device's outputs, as far as its noise is known"
+    return f"{figures}. The error is the larger, so a laptop gives the device's outputs only roughly"
 
 
 def training_line(prediction: PredictionRecord) -> str:

@@ -19,6 +19,7 @@ _TITLES = {
     "added_loss": "Loss that noise adds",
     "gradient": "Share of a gradient left",
     "shots": f"Shots for {AGREEMENT:.0%} of classes to hold",
+    "shot_factor": "Shots worth one without noise",
 }
 _NINETY = 1.645
 
@@ -197,7 +198,7 @@ def _title(prediction: PredictionRecord, name: str) -> str:
 def _figure(name: str, value: float | None) -> str:
     if value is None:
         return ABSENT
-    if name == "shots":
+    if name in ("shots", "shot_factor"):
         return significant(float(f"{value:.2g}"))
     return f"{value:.1%}" if name == "gradient" else f"{value:.4f}"
 

@@ -42,9 +42,9 @@ class Knowledge:
     @property
     def keeps_probed_angles(self) -> bool:
         """Whether refits leave the angles' errors as the first probe found them, since the twin is slow."""
-        experiment = self.experiment
-        return (
-            bool(self.probes) and experiment.placement.twin().work * experiment.model.readouts > _QUICK_WORK
+        placement, readouts = self.experiment.placement, self.experiment.model.readouts
+        return bool(self.probes) and (
+            not placement.simulable or placement.twin().work * readouts > _QUICK_WORK
         )
 
     def placement(self) -> Placement:

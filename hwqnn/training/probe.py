@@ -3,7 +3,8 @@
 The probe runs 64 settings of the angles on every copy, and fits the noise to their counts. Half have ideal
 outputs near 0 and 1, which show the contraction. The other half are random, and tell errors in the angles
 from it, so the rate leaves those errors out and reports them beside it. Above 8 qubits the settings are
-Clifford angles, whose outputs are exactly 0 or 1.
+Clifford angles, whose outputs are exactly 0 or 1. With more than 8 read-outs they are all random, unless the
+circuit is too deep for that to move its outputs.
 
 - Probes get 9% of the rest of the price (30% under `gradient: twin`), and at least 1,024 shots. One runs at
   the start and, as far as that share pays for them, one in the middle and one at the end.
@@ -24,6 +25,7 @@ import numpy as np
 from hwqnn.arrays import Floats, generator
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.wiring import Wiring
+from hwqnn.twin.choice import is_simulable
 from hwqnn.twin.engines.paths import sample_paths
 from hwqnn.twin.rate import random_angles
 from hwqnn.twin.twin import Twin
@@ -33,6 +35,9 @@ _ROW_SHOTS = 1600  # a device whose least shots a row would pass this in all get
 _TRIED = 4096
 # Wider than this, random angles all give outputs near 1/2, and only Clifford angles reach the ends.
 _MAX_RANDOM_QUBITS = 8
+_MOST_AIMED_READOUTS = 8  # each takes rows of its own, so the probe of a whole chip aims at no more
+_TRIED_AMONG_MANY = 256  # fewer paths than `_TRIED`, since the circuit is large
+_LEAST_SPREAD = 0.05  # of outputs that show a contraction within a probe's shots
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +61,8 @@ def design_probe(compiled: CompiledModel, rows: Floats, seed: int) -> ProbeDesig
     model = compiled.model
     rng = generator(seed, "probe")
     count = int(np.clip(_ROW_SHOTS // compiled.device.profile.limits.min_shots, _FEWEST_ROWS, _ROWS))
+    if len(model.readout) > _MOST_AIMED_READOUTS:
+        return _for_many_readouts(compiled, rows, count, rng)
     each_end = max(3, count // 4 // len(model.readout))
     wide = len(compiled.qubits) > _MAX_RANDOM_QUBITS
     if wide:
@@ -70,10 +77,26 @@ def design_probe(compiled: CompiledModel, rows: Floats, seed: int) -> ProbeDesig
     tables = []
     for angles, outputs in tried:
         ends = np.roll(np.argsort(outputs + 1e-9 * rng.random(_TRIED)), each_end)[: 2 * each_end]
-        if outputs[ends].std() < 0.05:
+        if outputs[ends].std() < _LEAST_SPREAD:
             return None
         tables.append(angles[ends])
     if wide:
         return ProbeDesign(np.concatenate(tables), "Clifford angles")
     tables.append(random_angles(model, rows, count // 2, rng))
     return ProbeDesign(np.concatenate(tables), "extreme and random angles")
+
+
+def _for_many_readouts(
+    compiled: CompiledModel, rows: Floats, count: int, rng: np.random.Generator
+) -> ProbeDesign | None:
+    """Random rows serve all read-outs of a shallow circuit at once. A deep one gets Clifford rows."""
+    if is_simulable(compiled):
+        angles = random_angles(compiled.model, rows, count, rng)
+        if np.median(Twin(compiled, rate=0.0).bits.at(angles).std(axis=0)) >= _LEAST_SPREAD:
+            return ProbeDesign(angles, "random angles")
+    logical, tables = Wiring.of(compiled.model).circuit, []
+    for wire in rng.choice(logical.readout, _MOST_AIMED_READOUTS, replace=False):
+        paths = sample_paths(logical, None, wire, _TRIED_AMONG_MANY, rng)
+        for end in (0, 1) if paths.outputs is not None else ():
+            tables.append(paths.angles[paths.outputs == end][: count // (2 * _MOST_AIMED_READOUTS)])
+    return ProbeDesign(np.concatenate(tables), "Clifford angles") if tables else None

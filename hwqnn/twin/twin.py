@@ -81,6 +81,11 @@ class Twin:
         return self.engines.method if self._rates is None else f"{self.engines.method} and the rate"
 
     @property
+    def rate_stands_in(self) -> bool:
+        """Whether one rate takes the place of a chip's own noise."""
+        return self._rates is not None and self.compiled.device.has_chip
+
+    @property
     def work(self) -> int:
         """The cost of one row's outputs, in updates of one number; each is about half a nanosecond."""
         return self._engine.work * (self.model.settings if self._observables else 1)

@@ -5,6 +5,7 @@ import numpy as np
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.prediction.bounds import certified_bounds, observed_bounds
 from hwqnn.prediction.experiment import Experiment
+from hwqnn.prediction.trust import twin_trust
 from hwqnn.records.prediction import Forecast, PredictionRecord
 from hwqnn.records.provenance import Provenance
 from hwqnn.records.record import Interval
@@ -73,8 +74,9 @@ def run_record(
         readouts=checked_readouts(training, journal),
     )
     changes = (training.smaller_batch, training.fallback)
+    bounds = prediction.bounds | certified_bounds(experiment, steps)
     record = RunRecord(
-        **dict(prediction.changed(bounds=prediction.bounds | certified_bounds(experiment, steps))),
+        **dict(prediction.changed(bounds=bounds, twin=twin_trust(experiment, training.state.weights[0]))),
         spent=journal.spent(),
         observed=observed,
         comparison=comparison,
