@@ -104,8 +104,8 @@ def _moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(int(seconds), UTC)
 
 
-class Design(Record):
-    """What a training was, with every `auto` decided: all that a methods paragraph says of it."""
+class Apparatus(Record):
+    """Where and how a circuit was measured, in a job or in a PyTorch layer."""
 
     device: str
     kind: Kind
@@ -116,6 +116,22 @@ class Design(Record):
     noise: str  # offline: calibrated, typical or learned
     mismatch: str
     drawn_separately: bool = False  # each output's shots, by an offline device
+    qubits: int
+    weights: int
+    copies: int
+    mitigation: list[str]
+    suppression: list[str]  # the vendor's twirling and decoupling
+    corrected: bool = False  # whether learned errors were taken off the angles
+    seed: int
+
+    @property
+    def simulated(self) -> bool:
+        return self.kind != "qpu"
+
+
+class Design(Apparatus):
+    """What a training was, with every `auto` decided: all that a methods paragraph says of it."""
+
     data: str
     test_data: str | None
     task: str
@@ -127,12 +143,10 @@ class Design(Record):
     test_digest: str  # of their labels, in order
     group: str | None
     time_order: str | None = None  # by what the rows were split in time
-    qubits: int
     encoding: str | None  # None for a circuit of the user's own, as are the next two
     ansatz: str | None
     layers: int | None
     head: str
-    weights: int
     start: str  # random, twin or given
     starts: int
     steps: int
@@ -148,12 +162,12 @@ class Design(Record):
     l2: float
     ridge: float | None
     early_stopping: bool
-    copies: int
-    mitigation: list[str]
-    suppression: list[str]  # the vendor's twirling and decoupling
-    corrected: bool = False  # whether learned errors were taken off the angles
-    seed: int
 
-    @property
-    def simulated(self) -> bool:
-        return self.kind != "qpu"
+
+class LayerDesign(Apparatus):
+    """All that a methods paragraph says of a PyTorch layer."""
+
+    features: int
+    outputs: int
+    shots: int
+    gradient: str | None  # None if it was never differentiated

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from hwqnn.display import plural, printable
-from hwqnn.records.provenance import Design, Provenance
+from hwqnn.records.provenance import Apparatus, Design, LayerDesign, Provenance
 from hwqnn.report.summary import SEPARATE_DRAWS
 
 
@@ -89,9 +89,10 @@ QISKIT = Reference(
 
 # Citations are kept apart from text, so that no name of a user's can pass for one.
 Part = str | Reference
-Topic = Callable[[Design, Provenance], Iterator[Part]]
+_Setup = TypeVar("_Setup", bound=Apparatus)
 
 _MOST_VARIANTS = 4
+_ALL_SIMULATED = "All results are simulated: no quantum processor was used. "
 _SPLITS = {"train": "training", "validation": "validation", "test": "test"}
 _SIMULATORS = {
     "aer": "hwqnn's density-matrix simulator with noise channels that Qiskit Aer built",
@@ -126,9 +127,9 @@ _MITIGATIONS: dict[str, tuple[Part, ...]] = {
 }
 
 
-class Described(NamedTuple):
+class Described(NamedTuple, Generic[_Setup]):
     name: str  # which the seeds of one combination share
-    design: Design
+    design: _Setup
     provenance: Provenance
 
 
@@ -137,12 +138,9 @@ class Methods:
     parts: Sequence[Part]
 
     @classmethod
-    def of(cls, trainings: Sequence[Described], opening: str, *, simulated: bool) -> "Methods":
+    def of(cls, trainings: Sequence[Described[Design]], opening: str, *, simulated: bool) -> "Methods":
         """What the trainings share is said once, and the rest for each. `opening` is about them all."""
-        parts: list[Part] = (
-            ["All results are simulated: no quantum processor was used. "] if simulated else []
-        )
-        parts.append(opening)
+        parts: list[Part] = [_ALL_SIMULATED, opening] if simulated else [opening]
         if trainings:
             for topic in (_device, _simulation, _data, _model, _start, _training, _gradients):
                 parts += _on(topic, trainings)
@@ -152,6 +150,14 @@ class Methods:
             parts.append(" is the share by which noise pulls an output towards one half. ")
             parts += _on(_software, trainings)
         return cls(parts)
+
+    @classmethod
+    def of_layers(cls, layers: Sequence[Described[LayerDesign]], usage: str) -> "Methods":
+        """Of PyTorch layers. `usage` says how much they measured."""
+        parts: list[Part] = [_ALL_SIMULATED] if all(layer.design.simulated for layer in layers) else []
+        for topic in (_device, _simulation, _layer, _layer_gradients, _mitigation):
+            parts += _on(topic, layers)
+        return cls([*parts, usage, *_on(_software, layers)])
 
     @property
     def references(self) -> list[Reference]:
@@ -171,13 +177,15 @@ class Methods:
         return "\n".join([self.paragraph(), "", *listed, ""])
 
 
-def _on(topic: Topic, trainings: Sequence[Described]) -> Iterator[Part]:
+def _on(
+    topic: Callable[[_Setup, Provenance], Iterator[Part]], trainings: Sequence[Described[_Setup]]
+) -> Iterator[Part]:
     """Each different thing that the topic says, and of whom."""
     variants: dict[tuple[Part, ...], dict[str, None]] = defaultdict(dict)
     for name, design, provenance in trainings:
         variants[tuple(topic(design, provenance))][f"({name})" if "," in name else name] = None
     # What is simulated, and where gradients came from, is never left out.
-    most = len(variants) if topic in (_device, _gradients) else _MOST_VARIANTS
+    most = len(variants) if topic in (_device, _gradients, _layer_gradients) else _MOST_VARIANTS
     for sentence, names in list(variants.items())[:most]:
         if sentence:
             first = str(sentence[0])
@@ -203,7 +211,7 @@ def _day(time: datetime) -> str:
     return f"{time:%Y-%m-%d}"
 
 
-def _device(design: Design, provenance: Provenance) -> Iterator[Part]:
+def _device(design: Apparatus, provenance: Provenance) -> Iterator[Part]:
     first, last = provenance.first_sent, provenance.last_sent
     when = ""
     if first and last:
@@ -222,7 +230,7 @@ def _device(design: Design, provenance: Provenance) -> Iterator[Part]:
         yield f"The device {design.device} was simulated from {design.chip}'s calibration{dated}."
 
 
-def _simulation(design: Design, _: Provenance) -> Iterator[Part]:
+def _simulation(design: Apparatus, _: Provenance) -> Iterator[Part]:
     if design.simulator:
         noise = _NOISES[design.noise] if design.kind == "offline chip" else ""
         drawn = f"{SEPARATE_DRAWS} " if design.drawn_separately else ""
@@ -308,7 +316,7 @@ def _training(design: Design, _: Provenance) -> Iterator[Part]:
     yield ", and with early stopping on the validation rows." if design.early_stopping else "."
 
 
-def _where(design: Design) -> str:
+def _where(design: Apparatus) -> str:
     return "simulated device" if design.simulated else "device"
 
 
@@ -317,17 +325,43 @@ def _gradients(design: Design, _: Provenance) -> Iterator[Part]:
         return
     if design.gradient == "twin":
         yield "Gradients were at first not measured" if design.fallback else "Gradients were not measured"
-        yield f": the {_where(design)} gave only outputs, and gradients were computed classically, on a "
-        yield "noise model of it (its twin), in several updates for each step."
-        yield f" {design.fallback}".rstrip()
-    elif design.gradient == "spsa":
-        yield f"Gradients were estimated from the {_where(design)}'s outputs by SPSA"
-        yield from (SPSA, ".")
-    elif design.shots is None:
+        yield f"{_from_twin(design)}, in several updates for each step. {design.fallback}".rstrip()
+    elif design.shots is None and design.gradient != "spsa":
         yield "Gradients were computed exactly, by classical simulation."
     else:
-        yield f"Gradients were measured on the {_where(design)} by the parameter-shift rule"
-        yield from (SHIFT, ".")
+        yield from _measured(design, design.gradient)
+
+
+def _from_twin(design: Apparatus) -> str:
+    return (
+        f": the {_where(design)} gave only outputs, and gradients were computed classically, on a noise "
+        "model of it (its twin)"
+    )
+
+
+def _measured(design: Apparatus, gradient: str) -> Iterator[Part]:
+    if gradient == "spsa":
+        yield from (f"Gradients were estimated from the {_where(design)}'s outputs by SPSA", SPSA, ".")
+    else:
+        yield from (
+            f"Gradients were measured on the {_where(design)} by the parameter-shift rule",
+            SHIFT,
+            ".",
+        )
+
+
+def _layer(design: LayerDesign, _: Provenance) -> Iterator[Part]:
+    yield f"A circuit of {plural(design.qubits, 'qubit')} and {plural(design.weights, 'weight')} served as a "
+    yield f"PyTorch layer, from {plural(design.features, 'input')} to {plural(design.outputs, 'output')}. "
+    yield f"Each circuit took {plural(design.shots, 'shot')}"
+    yield f", and the chip held {design.copies} copies of it side by side." if design.copies > 1 else "."
+
+
+def _layer_gradients(design: LayerDesign, _: Provenance) -> Iterator[Part]:
+    if design.gradient == "twin":
+        yield f"Gradients were not measured{_from_twin(design)}, which was not fitted to these counts."
+    elif design.gradient:
+        yield from _measured(design, design.gradient)
 
 
 def _sizes(designs: Sequence[Design]) -> str:
@@ -357,7 +391,7 @@ def _sizes(designs: Sequence[Design]) -> str:
     return "".join(sentences)
 
 
-def _mitigation(design: Design, _: Provenance) -> Iterator[Part]:
+def _mitigation(design: Apparatus, _: Provenance) -> Iterator[Part]:
     parts = [part for method in design.mitigation for part in _MITIGATIONS[method]]
     if design.corrected:
         parts.append(" Errors in the gate angles were learned from the counts, and subtracted.")
@@ -368,7 +402,7 @@ def _mitigation(design: Design, _: Provenance) -> Iterator[Part]:
     yield from (str(first).lstrip(), *rest)
 
 
-def _software(_: Design, provenance: Provenance) -> Iterator[Part]:
+def _software(_: Apparatus, provenance: Provenance) -> Iterator[Part]:
     if not provenance.versions:
         yield from ("The work used hwqnn and Qiskit", QISKIT, ", whose versions were not recorded.")
         return

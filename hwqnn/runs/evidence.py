@@ -1,14 +1,14 @@
 """What lets others check a run: its design, its counts with their angles, its rows and its submissions."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from qiskit.circuit import Parameter
 
-from hwqnn.backends.counts import HISTOGRAM_BITS
+from hwqnn.backends.counts import HISTOGRAM_BITS, Counts
 from hwqnn.backends.protocol import Work
 from hwqnn.backends.simulated.offline import OfflineDevice
 from hwqnn.compiler.native import NativeCircuit, side_by_side
@@ -17,9 +17,10 @@ from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import array_digest
 from hwqnn.model.circuit_file import to_qasm
 from hwqnn.model.head import ClassProbabilities, Expectations, LabelStates, LinearHead, NoHead
+from hwqnn.model.model import Model
 from hwqnn.model.readout import bits_of
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.records.provenance import Design
+from hwqnn.records.provenance import Apparatus, Design
 from hwqnn.report.origin import data_name, held_out_name
 from hwqnn.runs.export import on_physical_qubits
 from hwqnn.runs.training import DeviceTraining
@@ -35,18 +36,21 @@ _HEADS = {
 _PURPOSES = {"check": "validation", "outputs": "step", "training": "step"}
 
 
-def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
-    """Of the run in `journal` or, without one, of a quick training on the twin."""
-    job, data, model = experiment.job, experiment.data, experiment.model
-    device, schedule = experiment.device, experiment.schedule
-    on_twin = journal is None or schedule.shots is None
+class Measurement(NamedTuple):
+    key: str
+    work: Work
+    counts: Counts
+    purposes: list[str]  # of each row
+
+
+def apparatus_of(experiment: Experiment, on_twin: bool = False) -> Apparatus:
+    """It needs the job and the placement, and no data."""
+    job, device = experiment.job, experiment.device
     kind = device.kind
     if on_twin:
         kind = "offline chip" if device.has_chip else "noise model"
     noise = "learned" if device.noise.is_learned else "typical" if device.noise.belief else "calibrated"
-    rows = {"train": len(data.train), "validation": len(data.validation), "test": len(data.test)}
-    built_in = job.model.circuit is None and (journal is None or _is_built_in(experiment))
-    design = Design(
+    return Apparatus(
         device=device.name,
         kind=kind,
         simulator="twin" if on_twin else _simulator(experiment),
@@ -56,6 +60,22 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
         noise="calibrated" if job.given_mismatch else noise,
         mismatch=job.mismatch.description,
         drawn_separately=drawn_separately(experiment),
+        qubits=experiment.model.qubits,
+        weights=experiment.model.weights,
+        copies=len(experiment.placement.copies),
+        mitigation=list(job.execution.mitigation),
+        suppression=device.suppression.names,
+        seed=job.seed,
+    )
+
+
+def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
+    """Of the run in `journal` or, without one, of a quick training on the twin."""
+    job, data, model, schedule = experiment.job, experiment.data, experiment.model, experiment.schedule
+    rows = {"train": len(data.train), "validation": len(data.validation), "test": len(data.test)}
+    built_in = job.model.circuit is None and (journal is None or _is_built_in(experiment))
+    design = Design(
+        **dict(apparatus_of(experiment, on_twin=journal is None or schedule.shots is None)),
         data=data_name(job),
         test_data=held_out_name(job),
         task=data.labels.task,
@@ -67,12 +87,10 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
         test_digest=array_digest(data.labels.truth(data.test.targets).astype(np.float32).astype(float)),
         group=job.data.group,
         time_order=data.time_order,
-        qubits=model.qubits,
         encoding=job.model.encoding if built_in else None,
         ansatz=job.model.ansatz if built_in else None,
         layers=job.model.layers if built_in else None,
         head=_HEADS[type(model.head)],
-        weights=model.weights,
         start=job.training.start if job.model.weights is None else "given",
         starts=job.training.starts,
         steps=schedule.steps,
@@ -87,10 +105,6 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
         l2=schedule.l2,
         ridge=schedule.ridges[0] if model.mixed_features else None,
         early_stopping=bool(schedule.checks),
-        copies=len(experiment.placement.copies),
-        mitigation=list(job.execution.mitigation),
-        suppression=device.suppression.names,
-        seed=job.seed,
     )
     if journal is None:
         return design
@@ -136,20 +150,11 @@ def _is_built_in(experiment: Experiment) -> bool:
 
 def raw_files(experiment: Experiment, journal: Journal) -> Iterator[tuple[str, str | bytes]]:
     """Each file's name and content. A run has only those that it has something for."""
-    circuits: dict[NativeCircuit, str] = {}
-    if len(experiment.model.readout) > HISTOGRAM_BITS:
-        yield from _shot_files(experiment, journal, circuits)
-    elif lines := list(_count_lines(experiment, journal, circuits)):
-        bits, slots = len(experiment.model.readout), experiment.model.angle_map.slots
-        header = ["measurement", "purpose", "row", "circuit", "simulated"]
-        header += [f"count_{outcome:0{bits}b}" for outcome in range(1 << bits)]
-        yield (
-            "counts.csv",
-            csv_text([*header, *(f"angle_{slot}" for slot in range(slots))], []) + "".join(lines),
-        )
-    for circuit, name in circuits.items():
-        angles = [Parameter(f"angle_{slot}") for slot in range(circuit.slots)]
-        yield name, to_qasm(on_physical_qubits(side_by_side([circuit], [angles], 1 + max(circuit.qubits))))
+    measurements = (
+        Measurement(key, work, counts, _purposes(experiment, key, work))
+        for key, work, counts in journal.measurements()
+    )
+    yield from count_files(experiment.model, measurements, simulated=not experiment.device.is_qpu)
     data = experiment.data
     if data.source_rows is not None:
         name = data_name(experiment.job)
@@ -160,6 +165,30 @@ def raw_files(experiment: Experiment, journal: Journal) -> Iterator[tuple[str, s
             for number in numbers.tolist()
         ]
         yield "rows.csv", csv_text(["split", "source", "row"], rows)
+    yield from submission_files(journal)
+
+
+def count_files(
+    model: Model, measurements: Iterable[Measurement], *, simulated: bool
+) -> Iterator[tuple[str, str | bytes]]:
+    """The counts with their angles, and the circuits that they name."""
+    circuits: dict[NativeCircuit, str] = {}
+    if len(model.readout) > HISTOGRAM_BITS:
+        yield from _shot_files(measurements, simulated, circuits)
+    elif lines := list(_count_lines(measurements, simulated, circuits)):
+        bits, slots = len(model.readout), model.angle_map.slots
+        header = ["measurement", "purpose", "row", "circuit", "simulated"]
+        header += [f"count_{outcome:0{bits}b}" for outcome in range(1 << bits)]
+        yield (
+            "counts.csv",
+            csv_text([*header, *(f"angle_{slot}" for slot in range(slots))], []) + "".join(lines),
+        )
+    for circuit, name in circuits.items():
+        angles = [Parameter(f"angle_{slot}") for slot in range(circuit.slots)]
+        yield name, to_qasm(on_physical_qubits(side_by_side([circuit], [angles], 1 + max(circuit.qubits))))
+
+
+def submission_files(journal: Journal) -> Iterator[tuple[str, str]]:
     if sent := journal.ledger.sent():
         times = [datetime.fromtimestamp(each.sent, UTC).isoformat(timespec="seconds") for each in sent]
         yield (
@@ -175,30 +204,29 @@ def raw_files(experiment: Experiment, journal: Journal) -> Iterator[tuple[str, s
 
 
 def _count_lines(
-    experiment: Experiment, journal: Journal, circuits: dict[NativeCircuit, str]
+    measurements: Iterable[Measurement], simulated: bool, circuits: dict[NativeCircuit, str]
 ) -> Iterator[str]:
     """No cell is a user's text, so none needs quoting."""
-    simulated = not experiment.device.is_qpu
-    for key, work, counts in journal.measurements():
+    for key, work, counts, purposes in measurements:
         names = _circuit_names(work, circuits)
-        rows = zip(_purposes(experiment, key, work), counts.histogram, work.angles.round(10), strict=True)
+        rows = zip(purposes, counts.histogram, work.angles.round(10), strict=True)
         for row, (purpose, histograms, angles) in enumerate(rows):
             for name, histogram, sent in zip(names, histograms.tolist(), angles.tolist(), strict=True):
                 yield f"{key},{purpose},{row},{name},{simulated},{','.join(map(str, histogram + sent))}\n"
 
 
 def _shot_files(
-    experiment: Experiment, journal: Journal, circuits: dict[NativeCircuit, str]
+    measurements: Iterable[Measurement], simulated: bool, circuits: dict[NativeCircuit, str]
 ) -> Iterator[tuple[str, bytes]]:
     """One for each measurement. As text, a whole chip's angles would take hundreds of megabytes."""
-    for key, work, counts in journal.measurements():
+    for key, work, counts, purposes in measurements:
         groups = [list(range(counts.bits)), *map(bits_of, counts.apart)]
         content = io.BytesIO()
         np.savez_compressed(
             content,
-            purpose=_purposes(experiment, key, work),
+            purpose=purposes,
             circuit=_circuit_names(work, circuits),
-            simulated=not experiment.device.is_qpu,
+            simulated=simulated,
             angles=work.angles,
             shots=counts.shots,
             bits=counts.outcomes,
