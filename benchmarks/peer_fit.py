@@ -74,8 +74,8 @@ def pennylane_seconds(experiment, fused, whole):
     terms = model.angle_map.terms(train.rows)
     training = compiling = 0.0
     for members, steps, batch in (
-        (experiment.job.training.starts, start.SEARCH_STEPS, start.BATCH),
-        (1, start.REFIT_STEPS, start.BATCH),
+        (experiment.job.training.starts, start.NARROW.steps, start.BATCH),
+        (1, start.NARROW.refit_steps, start.BATCH),
     ):
         weights = jnp.asarray(model.random_weights(rng, members))
         state = weights, jnp.zeros_like(weights), jnp.zeros_like(weights)

@@ -462,7 +462,8 @@ class Model(Summarized):
         turns = rng.uniform(-spread, spread, (count, len(self.weight_parameters)))
         turns[:, list(self.scale_weights)] = 1.0
         mixing = rng.normal(0, _FIRST_MIXING, (count, self.mixed_features * turns.shape[1]))
-        return np.hstack([turns, mixing, rng.normal(0, _FIRST_HEAD, (count, self.head.weights))])
+        head = _FIRST_HEAD / np.sqrt(self.readouts) if self.is_wide else _FIRST_HEAD  # a score sums them all
+        return np.hstack([turns, mixing, rng.normal(0, head, (count, self.head.weights))])
 
     def bindings(self, weights: ArrayLike) -> dict[Parameter, float | ParameterExpression]:
         """What each of the circuit's weight parameters is, for `assign_parameters`.

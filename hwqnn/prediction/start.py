@@ -1,16 +1,11 @@
 """The weights that a run starts from: given or random ones, or the best of several trainings on the twin.
 
-`start: twin` makes 8 starts of 150 exact steps on the best copy's twin. The one with the lowest validation
-loss, or else training loss, goes to the device.
-
-With `encoding: linear`, the starts take the ridges 1, 3, 10 and 30 in turn, for 600 steps of 64 rows. They
-are judged on the validation rows, or else on a quarter of the training rows that they did not see. The most
-penalized within a standard error of the best takes 200 more steps on all the rows. A wide model's search uses
-a state vector and the rate.
+See docs/reference/training.md.
 """
 
 import logging
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +17,7 @@ from hwqnn.model.model import Model
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.given import start_weights
 from hwqnn.training.automatic import base_schedule, optimizer_of
-from hwqnn.training.evaluators import Estimate
+from hwqnn.training.evaluators import Estimate, NoisyOutputs
 from hwqnn.training.held_out import held_out
 from hwqnn.training.loop import Trainer
 from hwqnn.training.meter import Meter, folds_of
@@ -33,6 +28,7 @@ from hwqnn.training.schedule import Schedule
 from hwqnn.training.spec import TrainingSpec
 from hwqnn.twin.affordable import quick_twin
 from hwqnn.twin.choice import twin_seconds
+from hwqnn.twin.twin import Twin
 
 log = logging.getLogger("hwqnn")
 
@@ -45,16 +41,47 @@ _MOST_QUBITS_OFF_PLATEAU = 6  # wider, uniform angles start on a barren plateau,
 _QUIET_SECONDS = 20  # a user who waits longer should be told why
 LONGEST_SECONDS = 30 * 60
 
-# The linear encoding's starts take these ridges in turn, with W widened by these factors. A wide W finds
-# fine detail, and a narrow one under a strong ridge stays near a linear model.
-RIDGES = (1.0, 3.0, 10.0, 30.0)
-_WIDTHS = (5.0, 3.3, 1.7, 0.3, 1.0, 1.0, 0.7, 1.0)
-# `benchmarks.estimators` scores the next five on data that had no say in them.
-SEARCH_STEPS = 600
-REFIT_STEPS = 200
 BATCH = 64
-_SEARCH_RATE = 0.1
-_REFIT_RATE = 0.04
+_LOCAL_RANGE = 4.0  # over the root of a light cone's angles: about ±1 at two layers, and less if deeper
+
+
+class Search(NamedTuple):
+    """Several starts train on most of the rows, and the best goes on with them all."""
+
+    ridges: tuple[float, ...]  # the linear encoding's, which the starts take in turn
+    widths: tuple[float, ...]  # likewise, what multiplies the first W
+    lone_ridge: float  # where there is one start, and so nothing to choose among
+    steps: int
+    rate: float
+    refit_steps: int
+    refit_rate: float
+    shots: int | None  # whose noise the outputs get
+
+
+# A large W finds fine detail, and a small one under a strong ridge stays near a linear model.
+# `benchmarks.estimators` scores these on data that had no say in them.
+NARROW = Search(
+    ridges=(1.0, 3.0, 10.0, 30.0),
+    widths=(5.0, 3.3, 1.7, 0.3, 1.0, 1.0, 0.7, 1.0),
+    lone_ridge=3.0,
+    steps=600,
+    rate=0.1,
+    refit_steps=200,
+    refit_rate=0.04,
+    shots=None,
+)
+# Wide starts differ little but for their ridge, so the search is short. Without shot noise, a head would
+# lean on differences between outputs that a device cannot resolve. See `benchmarks.whole_chip defaults`.
+WIDE = Search(
+    ridges=(0.3, 0.1, 1.0, 0.03, 3.0, 10.0, 30.0, 0.01),
+    widths=(1.0,),
+    lone_ridge=0.3,
+    steps=200,
+    rate=0.05,
+    refit_steps=1000,
+    refit_rate=0.04,
+    shots=16,
+)
 
 
 def start_settings(job: Job, model: Model) -> object:
@@ -87,7 +114,7 @@ def _found(job: Job, placement: Placement, data: Dataset) -> Start:
         weights[:, : len(model.start)] = model.start
     if training.start == "random":
         return Start(weights[0])
-    if model.mixed_features:
+    if model.mixed_features or model.is_wide:
         return _searched(job, placement, data, weights)
     return _best_trained(job, placement, data, weights)
 
@@ -107,11 +134,17 @@ def _best_trained(job: Job, placement: Placement, data: Dataset, weights: Floats
 def _searched(job: Job, placement: Placement, data: Dataset, weights: Floats) -> Start:
     """Each start has a ridge of its own. Held-out rows choose one, which then trains on every row."""
     model = placement.best.model
-    ridges = np.resize(RIDGES if job.training.ridge == "auto" else job.training.ridge, len(weights))
-    weights[:, model.mixing_weights] *= np.resize(_WIDTHS, len(weights))[:, None]
-    if len(weights) == 1 and job.training.ridge == "auto":  # nothing to choose among, so no extreme
-        ridges[0] = RIDGES[1]
-        weights[:, model.mixing_weights] /= _WIDTHS[0]
+    plan = WIDE if model.is_wide else NARROW
+    ridges = np.resize(plan.ridges if job.training.ridge == "auto" else job.training.ridge, len(weights))
+    if len(weights) == 1 and job.training.ridge == "auto":
+        ridges[0] = plan.lone_ridge
+    else:
+        weights[:, model.mixing_weights] *= np.resize(plan.widths, len(weights))[:, None]
+
+    def noisy(meter: Meter) -> Meter:
+        if plan.shots is None:
+            return meter
+        return replace(meter, evaluator=NoisyOutputs(meter.evaluator, plan.shots, job.seed))
 
     def trainer(train: Split, steps: int, peak: float, ridges: Floats) -> Trainer:
         schedule = _exact_schedule(job, placement, data, steps, BATCH)
@@ -126,20 +159,25 @@ def _searched(job: Job, placement: Placement, data: Dataset, weights: Floats) ->
         return trainer_for(model, replace(data, train=train), schedule, job.seed)
 
     train, judged = _held_out(data, job.seed)
-    search = trainer(train, SEARCH_STEPS, _SEARCH_RATE, ridges)
+    search = trainer(train, plan.steps, plan.rate, ridges)
     twin = quick_twin(placement.twin(), placement.rates[0].total)
-    # The work of the linear map is shared among a row's passes.
-    passes = search.method.twin_passes
-    seconds = twin_seconds(twin, len(weights) * SEARCH_STEPS * BATCH * passes, model.weights / passes)
-    _check_time(seconds + twin_seconds(placement.twin(), REFIT_STEPS * BATCH * passes))
-    weights = search.train(Meter.unmitigated(twin), weights).weights
+    seconds = _seconds(twin, len(weights) * plan.steps) + _seconds(placement.twin(), plan.refit_steps)
+    _check_time(seconds)
+    weights = search.train(noisy(Meter.unmitigated(twin)), weights).weights
 
     output = Estimate.exact(twin.outputs(weights, judged.rows))
     losses = search.objective.row_losses(weights, output, judged.targets)
     shares = search.objective.row_weights(judged)
     best = _plainest(losses if shares is None else losses * shares, ridges)
-    refit = trainer(data.train, REFIT_STEPS, _REFIT_RATE, ridges[[best]])
-    return Start(refit.train(_twin_meter(job, placement), weights[[best]]).weights[0], float(ridges[best]))
+    refit = trainer(data.train, plan.refit_steps, plan.refit_rate, ridges[[best]])
+    refitted = refit.train(noisy(_twin_meter(job, placement)), weights[[best]]).weights[0]
+    return Start(refitted, float(ridges[best]) if model.mixed_features else None)
+
+
+def _seconds(twin: Twin, steps: int) -> float:
+    """Of so many steps of one start. The work of the linear map is shared among a row's passes."""
+    passes = twin.gradient_work // twin.work
+    return twin_seconds(twin, steps * BATCH * passes, twin.model.weights / passes)
 
 
 def _held_out(data: Dataset, seed: int) -> tuple[Split, Split]:
@@ -174,6 +212,9 @@ def _initial_range(training: TrainingSpec, placement: Placement) -> tuple[float,
     if training.initial_range != "auto":
         return training.initial_range
     model = placement.best.model
+    if model.is_wide:  # each output feels few angles, so only depth makes a plateau
+        half = min(np.pi, _LOCAL_RANGE / np.sqrt(max(1, model.cones.shape[1])))
+        return -half, half
     turns = max(1, len(model.weight_parameters))
     half = np.pi if len(placement.best.qubits) <= _MOST_QUBITS_OFF_PLATEAU else 2 / np.sqrt(turns)
     if training.start == "random" and optimizer_of(training, model) == "gauss-newton" and model.readouts == 1:
@@ -187,3 +228,4 @@ def _check_time(seconds: float) -> None:
         raise InputError(f"Training on the twin first would take roughly {seconds / 60:,.0f} min. {ways_out}")
     if seconds > _QUIET_SECONDS:
         log.warning("Training on the twin first will take roughly %.0f s. %s", seconds, ways_out)
+RIDGES, SEARCH_STEPS, REFIT_STEPS = NARROW.ridges, NARROW.steps, NARROW.refit_steps

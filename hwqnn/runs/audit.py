@@ -8,7 +8,6 @@ import numpy as np
 from hwqnn.records.record import Interval
 from hwqnn.records.result import GradientCheck, MitigationEffect
 from hwqnn.theory.gradient import gradient_mean, gradient_variance, noisy_output
-from hwqnn.training.evaluators import shifted_at
 from hwqnn.training.meter import Exchange
 from hwqnn.twin.output_rate import for_outputs
 from hwqnn.twin.rate import Rate
@@ -34,7 +33,7 @@ def audit_step(ideal: Twin, rates: Sequence[Rate], exchange: Exchange) -> Sums:
     observables = ideal.model.observables
     single_terms = observables is None or observables.terms == observables.outputs  # as the theorem assumes
     if request.groups and request.shots is not None and single_terms:
-        shifted = shifted_at(ideal, request.angles[0], request.groups.felt)[1:]
+        shifted = ideal.local_shifted(request.angles[0], slots=request.groups.felt)[1:]
         plus, minus = (np.take_along_axis(side, request.shifts[:, None], -1) for side in shifted)
         rate = for_outputs(ideal.compiled, np.array([rate.total for rate in rates]))[request.copy, None, None]
         shots = int(request.shots[0])

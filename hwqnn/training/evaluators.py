@@ -178,6 +178,21 @@ class Misturned:
         return self.evaluator.read(key, replace(request, angles=angles))
 
 
+@dataclass(frozen=True, eq=False)
+class NoisyOutputs:
+    """An exact evaluator whose outputs get the noise of so many shots, while their slopes stay exact."""
+
+    evaluator: Evaluator
+    shots: int
+    seed: int
+
+    def read(self, key: str, request: Request) -> Reading:
+        output, difference = self.evaluator.read(key, request)
+        rng = generator(self.seed, f"noisy outputs {folded_key(key, request.fold)}")
+        errors = np.sqrt((output.mean * (1 - output.mean)).clip(0) / self.shots)
+        return Reading(output._replace(mean=rng.normal(output.mean, errors)), difference)
+
+
 class TwinEvaluator:
     """`twin(copy, fold)` gives a copy's twin. One pass yields every shifted output, whatever their number."""
 
@@ -235,13 +250,6 @@ class TwinEvaluator:
         return Reading(output, Estimate(plus - minus + noise, variance))
 
 
-def shifted_at(twin: Twin, angles: Floats, felt: Ints) -> tuple[Floats, Floats, Floats]:
-    outputs, *sides = twin.shifted(angles)
-    own = np.arange(len(felt))[:, None]
-    plus, minus = (np.where(felt >= 0, side[..., own, felt], outputs[..., None]) for side in sides)
-    return outputs, plus, minus
-
-
 def _exact(twins: dict[int, Twin], request: Request, felt: Ints | None) -> tuple[Floats, Floats, Floats]:
     """The outputs, and those at ±π/2 of each task's shifts. Without shots only their difference is right."""
 
@@ -250,9 +258,8 @@ def _exact(twins: dict[int, Twin], request: Request, felt: Ints | None) -> tuple
             outputs = twin.at(angles)
             return outputs, outputs[..., None][..., :0], outputs[..., None][..., :0]
         if request.shots is not None:
-            return shifted_at(twin, angles, felt)
-        outputs, slopes = twin.slopes(angles)
-        slopes = slopes[..., np.arange(len(felt))[:, None], felt] * (felt >= 0)
+            return twin.local_shifted(angles, slots=felt)
+        outputs, slopes = twin.local_slopes(angles, slots=felt)
         return outputs, slopes, -slopes
 
     if len(twins) == 1:

@@ -123,10 +123,11 @@ class Trainer:
     def seconds_on(self, twin: Twin, folds: int = 1) -> float:
         """Roughly how long one member takes to train on the twin."""
         schedule = self.schedule
-        rows = self.method.twin_passes * schedule.steps * self.method.rows_drawn
+        rows = self.method.twin_passes(twin.gradient_work // twin.work)
         rows += len(schedule.evaluations) * len(self._evaluated_rows)
         rows += len(schedule.checks) * len(self.checked)
-        return twin_seconds(twin, rows * folds, _WORK_A_SHIFT * len(schedule.slots) + _WORK_A_ROW)
+        overhead = _WORK_A_SHIFT * len(schedule.slots) + _WORK_A_ROW
+        return twin_seconds(twin, rows * folds, overhead) + self.method.fitting_seconds
 
     def exact_objective(self, twin: Twin, weights: Floats) -> tuple[float, Floats]:
         """The loss on every training row, and its gradient with the penalty's, for one vector of weights."""

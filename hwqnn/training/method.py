@@ -101,10 +101,14 @@ class Method(ABC):
     def circuits_per_row(self) -> int:
         """How many circuits the device runs for each row of a batch."""
 
-    @property
     @abstractmethod
-    def twin_passes(self) -> int:
-        """What each row that is drawn costs on the twin, in passes through the circuit."""
+    def twin_passes(self, gradient: int) -> int:
+        """What all the steps cost on the twin, in passes through the circuit; `gradient` is a row's."""
+
+    @property
+    def fitting_seconds(self) -> float:
+        """Roughly how long all its classical fits take."""
+        return 0.0
 
     @abstractmethod
     def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:

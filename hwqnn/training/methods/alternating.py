@@ -94,10 +94,12 @@ class Alternating(ParameterShift):
         rows = schedule.closing.rows if schedule.closing else 0
         return replace(rounds, closing_rows=model.settings * table_rows(rows, copies))
 
-    def seconds_on(self, row_seconds: float, gradient_seconds: float) -> float:
-        schedule, closing = self.schedule, len(self._closing_rows)
-        step = schedule.batch * gradient_seconds + fit_seconds(self._head, schedule.batch)
-        return max(0, schedule.steps - 1) * step + closing * row_seconds + fit_seconds(self._head, closing)
+    def twin_passes(self, gradient: int) -> int:
+        return max(0, self.schedule.steps - 1) * self.schedule.batch * gradient + len(self._closing_rows)
+
+    @property
+    def fitting_seconds(self) -> float:
+        return fit_seconds(self._head, self.twin_passes(1))
 
     def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:
         if at.step < self.schedule.steps:

@@ -16,7 +16,7 @@ from hwqnn.model.head import LinearHead
 from hwqnn.model.model import Model
 from hwqnn.training.automatic import MAX_CIRCUITS_A_STEP, base_schedule
 from hwqnn.training.evaluators import Estimate, Request, table_rows
-from hwqnn.training.head_fit import chosen_head, fit_head
+from hwqnn.training.head_fit import PENALTIES, chosen_head, fit_head, fit_seconds
 from hwqnn.training.held_out import held_out
 from hwqnn.training.meter import Exchange, Meter
 from hwqnn.training.method import Descent, Method, Position
@@ -38,7 +38,6 @@ class HeadAlone(Method):
     name = "head"
     step_name = "features"
     circuits_per_row = 1
-    twin_passes = 1
 
     @classmethod
     def schedule_for(cls, problem: Problem, start: Callable[[], Start]) -> Schedule:
@@ -78,6 +77,14 @@ class HeadAlone(Method):
         usual = super().rounds(model, data, schedule, copies, probe_rows)
         measured = model.settings * table_rows(schedule.batch + len(data.validation), copies)
         return replace(usual, rows={**usual.rows, "training": measured})
+
+    def twin_passes(self, gradient: int) -> int:
+        return self.schedule.batch + len(self.data.validation)
+
+    @property
+    def fitting_seconds(self) -> float:
+        assert isinstance(self.model.head, LinearHead)
+        return len(PENALTIES) * fit_seconds(self.model.head, self.schedule.batch)
 
     def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:
         rows = np.concatenate([self._train.rows, self.data.validation.rows])

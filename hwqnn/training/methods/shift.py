@@ -57,10 +57,8 @@ class ParameterShift(MeasuredGradient):
     def circuits_per_row(self) -> int:
         return self.schedule.repeats + 2 * len(self.groups)
 
-    @property
-    def twin_passes(self) -> int:
-        """One forwards, and about two for each output's slopes."""
-        return 1 + 2 * self.model.readouts
+    def twin_passes(self, gradient: int) -> int:
+        return self.schedule.steps * self.schedule.batch * gradient
 
     def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:
         rows = len(at.batch)

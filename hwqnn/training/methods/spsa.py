@@ -23,7 +23,6 @@ class Spsa(MeasuredGradient):
 
     name = "spsa"
     circuits_per_row = 2
-    twin_passes = 2
 
     @classmethod
     def step_rows(cls, schedule: Schedule, copies: int) -> int:
@@ -33,6 +32,9 @@ class Spsa(MeasuredGradient):
     def pilot_noise(cls, problem: Problem, schedule: Schedule, start: Callable[[], Start]) -> GradientNoise:
         """It runs no unshifted circuit."""
         return super().pilot_noise(problem, schedule, start)._replace(centre=0.0)
+
+    def twin_passes(self, gradient: int) -> int:
+        return self.schedule.steps * self.schedule.batch * 2
 
     def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:
         signs, size = self._perturbation(at)

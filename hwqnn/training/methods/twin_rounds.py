@@ -71,9 +71,8 @@ class TwinRounds(Method):
     def rows_drawn(self) -> int:
         return max(self.schedule.batch, min(len(self.data.train), MOST_ROWS))
 
-    @property
-    def twin_passes(self) -> int:
-        return 2 + FREE_STEPS[self.schedule.optimizer] * self._shift.twin_passes
+    def twin_passes(self, gradient: int) -> int:
+        return self.schedule.steps * self.rows_drawn * (2 + FREE_STEPS[self.schedule.optimizer] * gradient)
 
     def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:
         """The first of the rows that were drawn."""
