@@ -22,3 +22,22 @@ timing:
   coupler_ns: 68
   readout_ns: 2200
 typical: {t1_us: 160, t2_us: 110, gate_error: 0.0003, coupler_error: 0.0035, readout_error: 0.015}
+prior:  # by benchmarks/prior.py
+  chips: 3
+  scale: 1.42
+  scale_spread: 0.282
+  readout: 0.801
+  readout_spread: 0.183
+  size_spread: 0.582
+  ageing: 1.01
+  relaxation: 0.437
+  dephasing: 0.582
+  pulse: 0.582
+  entangler: 0.582
+  misread_0: 0.748
+  misread_1: 0.748
+  over_rotation: 0.0128
+  z: 0.0267
+  zz: 0.0178
+  detuning: 18.5
+  static_zz: 3.96

@@ -1,34 +1,42 @@
-"""The twin against counts from real devices: from the calibration alone, and after learning.
+"""The forecast from a calibration alone, against every set of counts from real devices.
 
-    python -m benchmarks.hardware [FOLDER] [--chart docs/hardware.svg]
+    python -m benchmarks.hardware [FOLDER] [--cache FOLDER] [--chart docs/hardware.svg]
 
 FOLDER, by default ../shared/data, holds the files that docs/results.md credits. Without it nothing is
-measured. The Fez calibration is from two days after its counts, and the Marrakesh circuits are rebuilt from
-their author's recipe.
+measured. Each set is scored under a prior that was fitted without its chip, and one without its author.
+Devices are drawn as a forecast draws them.
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from time import process_time
+from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 
 import hwqnn
-from benchmarks.real_counts import FOLDER, frequencies, read_set
-from hwqnn.devices.noise import Noise
+from benchmarks import prior
+from benchmarks.prior_samples import Simulation
+from benchmarks.real_counts import FOLDER, frequencies, read_set, set_names
+from hwqnn.arrays import generator
+from hwqnn.devices.noise import CALIBRATED, Noise
+from hwqnn.devices.prior import PriorFigures
 from hwqnn.figures import COLOURS, INK, MUTED, new_figure
+from hwqnn.migrations import first_prior
 from hwqnn.twin.engines.timeline import light_cone
-from hwqnn.twin.marginals import windows
 from hwqnn.twin.probabilities import read_native
 
-SETS = {
-    "kernel_fez": "IBM Fez, 15 qubits",
-    "phase_marrakesh": "IBM Marrakesh, 4 qubits",
-    "swaptest_ourense": "IBM Ourense, 5 qubits",
-}
 MOST_FITTED = 40
 DRAWS = 99
+_MOST_OUTPUTS = 400  # of one set
+
+
+class Score(NamedTuple):
+    held: float  # the share of single outputs in the 90% range
+    crps: float
+    error: float  # the RMS error of the mean
+    bias: float  # the mean's contraction, less the measured one
 
 
 def load(folder, name):
@@ -61,115 +69,105 @@ def fidelity_product(circuit, device):
     return products
 
 
-def under_draws(circuit, device, draws):
-    """P(1), of shape (draws, bits). Each window is built once for all of them."""
-    native, places, bits = read_native(circuit, device)
-    columns = []
-    for engine in windows(native, device.calibration, draws[0]):
-        fused = engine.fused
-        values = np.array([[noise.scale, 0, *(noise.terms[term] for term in fused.terms)] for noise in draws])
-        angles = np.zeros((len(draws), fused.circuit.slots))
-        columns.append(engine.under(fused.constants(values)).outputs(angles, np.arange(len(draws))))
-    outputs = np.zeros((len(draws), bits))
-    outputs[:, places] = np.hstack(columns)
-    return outputs
-
-
-def coverage(circuits, device, measured, shots):
-    """How many measured outputs lie in the 90% range of the device's belief, with shot noise."""
-    rng, belief = np.random.default_rng(0), device.noise.belief
-    draws = device.draws(DRAWS, seed=0)
-    outputs = np.stack([under_draws(circuit, device, draws) for circuit in circuits], axis=1)
-    outputs += (belief.unexplained if belief else 0.0) * rng.standard_normal(outputs.shape)
-    low, high = np.quantile(
-        rng.binomial(shots, outputs.clip(0, 1)) / shots, [0.05, 0.95], axis=0, method="weibull"
-    )
-    return np.mean((low <= measured) & (measured <= high))
-
-
 def rms(values):
     return np.sqrt(np.mean(np.square(values)))
 
 
-def error_after_the_first(device, circuits, counts):
-    """The RMS error when the fit sees the start of the job, whose circuits are more alike than a sample's."""
-    size = len(split(len(circuits))[0])
-    learned = hwqnn.learn_noise(device, circuits[:size], counts[:size])
-    return rms(marginals(circuits[size:], learned) - frequencies(counts[size:])[0])
+def score(outputs, measured, shots, ideal):
+    """Of outputs (draws, bits), plus shot noise. A tie with the draws takes any rank among them."""
+    drawn = np.sort(generator(0, "shots").binomial(shots, outputs, (DRAWS, len(measured))) / shots, axis=0)
+    below, up_to = (drawn < measured).sum(axis=0), (drawn <= measured).sum(axis=0)
+    tail = (DRAWS + 1) // 20
+    held = (np.minimum(up_to, DRAWS - tail) - np.maximum(below, tail) + 1).clip(0) / (up_to - below + 1)
+    half_apart = (2 * np.arange(DRAWS) - DRAWS + 1) @ drawn / (DRAWS * (DRAWS - 1))
+    crps = np.abs(drawn - measured).mean(axis=0) - half_apart
+    miss = outputs.mean(axis=0) - measured
+    return Score(held.mean(), crps.mean(), rms(miss), -np.polyfit(ideal, miss, 1)[0])
 
 
-def report(folder, name):
-    """Print one set's figures, and return the RMS errors that the chart shows."""
-    device, circuits, counts = load(folder, name)
-    measured, shots = frequencies(counts)
-    ideal = marginals(circuits, replace(device, noise=Noise(0.0)), idle=False)
-    predicted = {
-        # Without idling the twin is Aer's model, as tests/twin shows, and it reaches 15 qubits.
-        "Aer's model": marginals(circuits, device, idle=False),
-        "fidelity product": 0.5 + (ideal - 0.5) * [fidelity_product(circuit, device) for circuit in circuits],
-        "calibrated twin": marginals(circuits, device),
-        "typical twin": marginals(circuits, device.typical()),
-    }
-    fitted, scored = split(len(circuits))
-    start = process_time()
-    learned = hwqnn.learn_noise(device, [circuits[i] for i in fitted], [counts[i] for i in fitted])
-    seconds = process_time() - start
-    unseen = [circuits[i] for i in scored]
-
-    def contraction(outputs):
-        return 1 - np.polyfit(ideal.ravel(), outputs.ravel(), 1)[0]
-
-    shot_noise = np.sqrt(np.mean((measured * (1 - measured) / (shots - 1))[scored]))
-    print(f"\n{name}: {len(fitted)} circuits fitted in {seconds:.1f} s, {len(scored)} scored")
-    print(f"  {'':18}RMS error  contraction (measured {contraction(measured):.3f})  miss")
-    for label, outputs in predicted.items():
-        miss = abs(contraction(outputs) - contraction(measured))
-        print(f"  {label:18}{rms((outputs - measured)[scored]):9.4f}{contraction(outputs):13.3f}{miss:23.3f}")
-    error = rms(marginals(unseen, learned) - measured[scored])
-    print(f"  {'learned twin':18}{error:9.4f}, or {error / shot_noise:.2f} × shot noise ({shot_noise:.4f})")
-    print(
-        f"  learned scale {learned.noise.scale:.2f}, unexplained error {learned.noise.belief.unexplained:.4f}"
-    )
-    print(f"  fitted on the first circuits instead: {error_after_the_first(device, circuits, counts):.4f}")
-    devices = {"shot noise alone": device, "typical": device.typical(), "learned": learned}
-    shares = (
-        f"{label} {coverage(unseen, d, measured[scored], shots[scored]):.0%}" for label, d in devices.items()
-    )
-    print(f"  outputs in the 90% range: {', '.join(shares)}", flush=True)
-    errors = {label: rms((outputs - measured)[scored]) for label, outputs in predicted.items()}
-    return errors | {"learned twin": error, "shot noise": shot_noise}
+def scores(found, believed):
+    """Of the set's main circuits: two baselines, and the draws of each device in `believed`."""
+    found, seed = found.only("main"), crc32(found.name.encode())
+    noises = {label: device.draws(DRAWS, seed) for label, device in believed.items()}
+    noises |= {"ideal": [Noise(0.0)], "calibration": [CALIBRATED]}
+    columns, bits = [], 0
+    for index in generator(0, "scored").permutation(len(found.circuits)):
+        simulation = Simulation(found.circuits[index], found.device)
+        own = {label: simulation.under(each) for label, each in noises.items()}
+        kept = fidelity_product(found.circuits[index], found.device)[simulation.places]
+        measured, shots = frequencies([found.counts[index]])
+        own["fidelity product"] = 0.5 + kept * (own["ideal"] - 0.5)
+        own["measured"] = measured[:, simulation.places]
+        columns.append(own | {"shots": np.tile(shots, len(kept))})
+        bits += len(kept)
+        if bits >= _MOST_OUTPUTS:
+            break
+    outputs = {label: np.hstack([own[label] for own in columns]) for label in columns[0]}
+    (measured,), (shots,), (ideal,) = (outputs.pop(label) for label in ("measured", "shots", "ideal"))
+    return {label: score(each, measured, shots, ideal) for label, each in outputs.items()}
 
 
-def draw(errors, path):
-    bars = {
-        "Aer's model": ("Qiskit Aer's noise model", MUTED),
-        "typical twin": ("Twin, before any counts", COLOURS[6]),
-        "learned twin": ("Twin, after learning", COLOURS[0]),
-        "shot noise": ("Shot noise alone", "#c3cad3"),
-    }
-    labels, colours = zip(*bars.values(), strict=True)
-    with new_figure((5.4, 4.4)) as figure:
-        panels = figure.subplots(len(errors), sharex=True)
-        for axes, (name, own) in zip(panels, errors.items(), strict=True):
-            drawn = axes.barh(labels, [own[key] for key in bars], color=colours)
-            axes.bar_label(drawn, fmt="%.3f", padding=3, fontsize=9)
-            axes.set_title(SETS[name], loc="left")
-            axes.tick_params(axis="y", length=0, labelcolor=INK)
-            axes.margins(x=0.15)
-            axes.invert_yaxis()
-            axes.grid(False)
-        panels[-1].set_xlabel("RMS error in a measured probability")
+def under_prior(found, figures, days_old):
+    device = replace(found.device, profile=found.device.profile.model_copy(update={"prior": figures}))
+    return device.typical(days_old=days_old)
+
+
+def record(folder, cache):
+    """By vendor and set, the `Score` of each way to forecast."""
+    sets = prior.scored_sets(folder, cache)
+    by_chip, by_author = prior.held_out(sets, "chip"), prior.held_out(sets, "author")
+    results = {}
+    for name in set_names(folder):
+        found = read_set(name, folder)
+        believed = {
+            "first prior": under_prior(found, PriorFigures(**first_prior(found.vendor)), None),
+            "chip left out": under_prior(found, by_chip[name], found.days_old),
+            "the same, age unknown": under_prior(found, by_chip[name], None),
+            "author left out": under_prior(found, by_author[name], found.days_old),
+            "as shipped, in sample": found.device.typical(days_old=found.days_old),
+        }
+        results.setdefault(found.vendor, {})[name] = own = scores(found, believed)
+        show(name, own)
+    return results
+
+
+def show(title, own):
+    print(f"\n{title:26}  held    CRPS     RMS    bias")
+    for label, each in own.items():
+        print(f"  {label:24}{each.held:6.0%}{each.crps:8.4f}{each.error:8.4f}{each.bias:+8.3f}", flush=True)
+
+
+def draw(results, path):
+    dots = {"calibration": ("Calibration alone", MUTED), "chip left out": ("hwqnn's prior", COLOURS[0])}
+    named = {name: own for sets in results.values() for name, own in sets.items()}
+    with new_figure((6.4, 5.0)) as figure:
+        held, crps = figure.subplots(1, 2, sharey=True)
+        for label, (title, colour) in dots.items():
+            held.plot(
+                [100 * own[label].held for own in named.values()], list(named), "o", color=colour, label=title
+            )
+            crps.plot([own[label].crps for own in named.values()], list(named), "o", color=colour)
+        held.axvline(90, color=INK, linewidth=1)
+        held.set(xlabel="outputs in the 90% range, %", xlim=(0, 104))
+        held.invert_yaxis()
+        crps.set(xlabel="error (CRPS) of a probability", xlim=(0, None))
+        figure.legend(loc="outside upper center", ncols=2)
         figure.savefig(path, metadata={"Creator": None, "Date": None})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", nargs="?", type=Path, default=FOLDER)
+    parser.add_argument("--cache", type=Path, default=prior.CACHE)
     parser.add_argument("--chart", type=Path)
     options = parser.parse_args()
     if not (options.folder / "hardware").is_dir():
         print(f"{options.folder / 'hardware'} is absent, so nothing was measured.")
     else:
-        results = {name: report(options.folder, name) for name in SETS}
+        results = record(options.folder, options.cache)
+        for vendor, sets in results.items():
+            rows = list(sets.values())
+            means = {label: Score(*np.mean([row[label] for row in rows], axis=0)) for label in rows[0]}
+            show(f"{vendor}, mean of {len(rows)} sets", means)
         if options.chart:
             draw(results, options.chart)

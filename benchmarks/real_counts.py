@@ -44,6 +44,11 @@ class CountSet:
     def chip(self):
         return self.device.calibration.name.rpartition("_")[2].lower()
 
+    @property
+    def days_old(self):
+        """How far the calibration lies from the counts, either way."""
+        return abs((self.date - self.device.calibration.date).total_seconds()) / 86400
+
     def take(self, indices):
         lists = {key: [getattr(self, key)[i] for i in indices] for key in ("circuits", "counts", "kinds")}
         return replace(self, **lists)

@@ -12,7 +12,6 @@ from benchmarks.offline_runs import over_seeds, set_up, train_in_memory
 from hwqnn.arrays import generator
 from hwqnn.backends.simulated.mismatch import Mismatch
 from hwqnn.backends.simulated.offline import OfflineDevice
-from hwqnn.devices.belief import SCALE_SPREAD, Prior
 from hwqnn.devices.noise import Noise
 from hwqnn.prediction.forecast import forecast
 from hwqnn.runs.learning import probe_work, read_probe
@@ -36,13 +35,13 @@ class StrangeDevice:
         seed = experiment.job.seed
         rng = generator(seed, "strange device")
         typical = experiment.device.noise
-        prior = Prior(experiment.device.calibration)
+        prior = experiment.device.prior
         terms = {
             term: prior.means[term.kind]
             + prior.spreads[term.kind] * np.clip(rng.standard_t(3), -6, 6) / 3**0.5
             for term in prior.terms
         }
-        scale = typical.scale * np.exp(SCALE_SPREAD * np.clip(rng.standard_t(3), -4, 4))
+        scale = typical.scale * np.exp(prior.figures.scale_spread * np.clip(rng.standard_t(3), -4, 4))
         best = experiment.placement.best
         best = replace(best, device=replace(best.device, noise=Noise(scale, terms)))
         self._device = OfflineDevice(

@@ -21,7 +21,7 @@ VERSIONS: dict[Format, int] = {
     "record": 1,  # a prediction, a result or a sweep's cell
     "model": 3,
     "circuit": 1,
-    "calibration": 2,
+    "calibration": 3,
     "journal": 1,
 }
 
@@ -94,22 +94,71 @@ def _model_from_1(stored: Document) -> Document:
     return stored | {"settings": settings, "home": None}
 
 
+# It was in the code, the same for every vendor, and was read off six of IBM's chips.
+_FIRST_PRIOR = {
+    "scale": 1.7,
+    "scale_spread": 0.334,
+    "readout": 1.0,
+    "readout_spread": 0.0,
+    "size_spread": 0.0,
+    "tails": 0.0,
+    "ageing": 0.0,
+    "relaxation": 0.3,
+    "dephasing": 0.4,
+    "pulse": 0.4,
+    "entangler": 0.4,
+    "misread_0": 0.8,
+    "misread_1": 0.8,
+    "over_rotation": 0.01,
+    "z": 0.03,
+    "zz": 0.02,
+    "detuning": 14.0,
+    "static_zz": 3.0,
+    "fast_drift": 0.0,
+    "half_life_days": 2.0,
+}
+
+
+def first_prior(provider: str) -> Document:
+    return _FIRST_PRIOR | {"chips": 6 if provider == "ibm" else 0}
+
+
+def _add_prior(owner: Document, provider: str) -> None:
+    """To the belief in its noise, whose learned terms are in that prior's units."""
+    noise = owner.get("noise")
+    if noise and noise["belief"]:
+        noise["belief"]["prior"] = first_prior(provider)
+
+
+def _device_from_2(device: Document) -> None:
+    provider = device["profile"]["provider"]
+    device["drawn_by_seed_alone"] = True
+    device["profile"]["prior"] = first_prior(provider)
+    _add_prior(device, provider)
+
+
+def _calibration_from_2(stored: Document) -> Document:
+    _add_prior(stored, stored.get("provider", ""))
+    return stored
+
+
 def _setup_from_2(stored: Document) -> Document:
-    """An offline run goes on with the hidden device that it began on."""
-    stored["device"]["drawn_by_seed_alone"] = True
+    """A run keeps its prior, and so an offline one goes on with the hidden device that it began on."""
+    _device_from_2(stored["device"])
     return stored
 
 
 def _model_from_2(stored: Document) -> Document:
     """Its weights have learnt to cancel the errors of that hidden device."""
     if stored["home"]:
-        stored["home"]["device"]["drawn_by_seed_alone"] = True
+        _device_from_2(stored["home"]["device"])
     return stored
 
 
 # By the format and the version that each step reads.
 _STEPS: dict[tuple[Format, int], Callable[[Document], Document]] = {
     ("calibration", 1): lambda stored: stored,  # version 2 only adds learned noise
+    ("calibration", 2): _calibration_from_2,
     ("job", 1): _job_from_1,
     ("job", 2): _job_from_2,
     ("setup", 1): _setup_from_1,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from hashlib import blake2b
+from math import log
 from statistics import median
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from hwqnn.arrays import Floats
 from hwqnn.devices.calibration import Calibration
+from hwqnn.devices.prior import PriorFigures
 
 
 class Term(NamedTuple):
@@ -23,39 +25,30 @@ class Term(NamedTuple):
         return " ".join(map(str, (self.kind, *self.qubits)))
 
 
-# Public counts of six IBM devices give the scale and the coherent terms. The readout's spread gives a
-# median Heron qubit the offsets that they show. The other factors' spreads are assumed.
-TYPICAL_SCALE = 1.7
-SCALE_SPREAD = 0.334  # of its logarithm: 90% lie between 1 and 3
-QUBIT_SPREADS = {
-    "relaxation": 0.3,
-    "dephasing": 0.4,
-    "pulse": 0.4,
-    "misread_0": 0.8,
-    "misread_1": 0.8,
-    "over_rotation": 0.01,
-    "detuning": 14.0,
-}
-COUPLER_SPREADS = {"entangler": 0.4, "z": 0.03, "zz": 0.02, "static_zz": 3.0}
+QUBIT_KINDS = ("relaxation", "dephasing", "pulse", "misread_0", "misread_1", "over_rotation", "detuning")
+COUPLER_KINDS = ("entangler", "z", "zz", "static_zz")
 TYPICAL_STATIC_ZZ = -5.0
 # These are logarithms of a factor on a calibrated figure. The others are coherent.
 FACTORS = ("relaxation", "dephasing", "pulse", "misread_0", "misread_1", "entangler")
+_MISREADS = ("misread_0", "misread_1")
 _HERON_ENTANGLER_NS = 68.0
 _SLOWEST_CIRCUIT_NS = 10_000.0  # an entangler that takes longer is an ion trap's
 DECIMALS = 5
 
 
 class Prior:
-    """What is believed of a chip before any counts: an independent Gaussian for each term.
+    """A vendor's figures on one chip: its terms, and the mean and the spread of each kind.
 
     An ion trap has no static ZZ, and its detuning turns a qubit as far during one of its slow entanglers
     as a Heron's does during one of its own.
     """
 
-    def __init__(self, calibration: Calibration) -> None:
-        self._calibration = calibration
-        self.spreads = QUBIT_SPREADS | COUPLER_SPREADS
-        self.means = dict.fromkeys(self.spreads, 0.0)
+    def __init__(self, calibration: Calibration, figures: PriorFigures) -> None:
+        self._calibration, self.figures = calibration, figures
+        self.spreads: dict[str, float] = {
+            kind: getattr(figures, kind) for kind in QUBIT_KINDS + COUPLER_KINDS
+        }
+        self.means = dict.fromkeys(self.spreads, 0.0) | dict.fromkeys(_MISREADS, log(figures.readout))
         entangler_ns = median([coupler.gate_ns for coupler in calibration.couplers] or [0.0])
         if entangler_ns > _SLOWEST_CIRCUIT_NS:
             self.spreads["detuning"] *= _HERON_ENTANGLER_NS / entangler_ns
@@ -66,10 +59,29 @@ class Prior:
     @cached_property
     def terms(self) -> list[Term]:
         """Every term of the chip."""
-        terms = [Term(kind, (qubit.id,)) for qubit in self._calibration.qubits for kind in QUBIT_SPREADS]
+        terms = [Term(kind, (qubit.id,)) for qubit in self._calibration.qubits for kind in QUBIT_KINDS]
         for a, b in sorted({(min(c.qubits), max(c.qubits)) for c in self._calibration.couplers}):
-            terms += [Term("z", (b, a)), *(Term(kind, (a, b)) for kind in COUPLER_SPREADS)]
+            terms += [Term("z", (b, a)), *(Term(kind, (a, b)) for kind in COUPLER_KINDS)]
         return [term for term in terms if self.spreads[term.kind]]
+
+    def normals(self, streams: list[str]) -> Floats:
+        """Standard normals for each stream: one for each term, then the readout's, and last the scale's."""
+        return keyed_normals([*map(str, self.terms), "readout", "scale"], streams)
+
+    def moves(self, normals: Floats, streams: list[str]) -> Floats:
+        """How far each term lies from its mean, on the device of each stream, given its `normals`.
+
+        A factor's logarithm is lowered by half its variance, so that the factor's mean stays as it is.
+        """
+        figures, kinds = self.figures, [term.kind for term in self.terms]
+        spreads = np.array([self.spreads[kind] for kind in kinds])
+        sizes = keyed_normals([*(f"size of {term}" for term in self.terms), "size"], streams)
+        own = figures.tails * sizes[:, :-1] - figures.tails**2
+        shared = figures.size_spread * sizes[:, -1:] - figures.size_spread**2 / 2
+        readout = figures.readout_spread * normals[:, -2:-1]
+        plain = spreads * normals[:, :-2]
+        factors = plain - spreads**2 / 2 + np.isin(kinds, _MISREADS) * readout
+        return np.where(np.isin(kinds, FACTORS), factors, plain * np.exp(own + shared))
 
 
 @dataclass(frozen=True)
@@ -99,7 +111,7 @@ class Learned:
 
 @dataclass(frozen=True)
 class Belief:
-    """How far a device may lie from the estimates in its `Noise`. The default is the prior.
+    """How far a device may lie from the estimates in its `Noise`.
 
     Attributes:
         scale_spread: The standard deviation of ln scale.
@@ -111,9 +123,10 @@ class Belief:
             small to tell apart. A draw has such errors outright, and so a scale that is lower by this.
         simulated: Whether any of the counts came from a simulation, and so say nothing of a real device.
         counted: A mark for each job or measurement that it rests on, so that none is counted again.
+        prior: The figures that it began from. It keeps them, since `learned` is in their units.
     """
 
-    scale_spread: float = SCALE_SPREAD
+    scale_spread: float
     learned: tuple[Learned, ...] = field(default=(), hash=False, repr=False)
     unexplained: float = 0.0
     outputs: int = 0
@@ -121,6 +134,7 @@ class Belief:
     hidden: float = 0.0
     simulated: bool = False
     counted: tuple[str, ...] = field(default=(), repr=False)
+    prior: PriorFigures = field(kw_only=True, repr=False)
 
 
 def count_mark(source: str) -> str:

@@ -1,14 +1,17 @@
 """A device: its profile and one calibration."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from hwqnn.devices.belief import Prior
 from hwqnn.devices.calibration import Calibration, main_gate
 from hwqnn.devices.noise import CALIBRATED, Noise
+from hwqnn.devices.prior import USUAL_DAYS
 from hwqnn.devices.profile import Profile, profile_for
 from hwqnn.devices.summary import medians_line, price_line, usable_line
 from hwqnn.devices.suppression import UNSUPPRESSED, Suppression
@@ -28,6 +31,7 @@ class Depolarizing:
 
 
 Kind = Literal["offline chip", "noise model", "qpu", "cloud simulator"]
+_HOUR = timedelta(hours=1)
 
 
 class Link:
@@ -90,6 +94,18 @@ class Device(Summarized):
         """Whether its results are real. A cloud simulator's are simulated, though they are billed."""
         return self.kind == "qpu"
 
+    @property
+    def prior(self) -> Prior:
+        """What was believed of it before any counts: as its noise records, or else as is typical."""
+        belief = self.noise.belief
+        return Prior(self.calibration, belief.prior if belief else self.profile.prior.at_age(self._days_old))
+
+    @property
+    def _days_old(self) -> float:
+        """Only a QPU is known to run now. Whole days keep one day's forecasts alike."""
+        date = self.calibration.date
+        return (datetime.now(UTC) - date).days if self.is_qpu and date else USUAL_DAYS
+
     def summary(self) -> str:
         """What it is, when it was calibrated, and its median errors, in a few lines."""
         calibration = self.calibration
@@ -117,27 +133,34 @@ class Device(Summarized):
         if belief.outputs:
             source = "simulated" if belief.simulated else "measured"
             return f"{size}, learned from {belief.outputs:,} {source} outputs"
-        borrowed = "" if self.calibration.provider == "ibm" else " (IBM's figure, for want of this vendor's)"
+        borrowed = "" if belief.prior.chips else " of other vendors' chips"
         return f"{size}, as is typical{borrowed}"
 
-    def typical(self, seed: int | None = None) -> "Device":
+    def typical(self, seed: int | None = None, *, days_old: float | None = None) -> "Device":
         """This device as real ones behave: noisier than calibrated, and with errors that go unreported.
 
-        The figures come from IBM's devices, and stand in for the other vendors'.
+        The figures are fitted to public counts of the vendor's chips, and are in `profile.prior`.
 
         Args:
             seed: Left out, the result is the median real device, and carries the prior as its belief.
                 Otherwise it is one plausible draw from that prior.
+            days_old: The calibration's age when the circuits run; the older, the wider the prior. Left
+                out, it is a cloud device's true age, and a week for any other.
 
         Returns:
             The device with other `noise`. One without a chip is returned as it is.
 
         Example:
             >>> import hwqnn
-            >>> hwqnn.load_device("fake_garnet").typical().noise.scale
-            1.7
+            >>> hwqnn.load_device("fake_garnet").typical().noise.scale > 1
+            True
         """
-        median = replace(self, noise=Noise.typical(self.calibration)) if self.has_chip else self
+        if days_old is not None and not days_old >= 0:
+            raise InputError(f"days_old is {days_old}; expected a number of at least 0.")
+        figures = self.profile.prior.at_age(self._days_old if days_old is None else days_old)
+        median = (
+            replace(self, noise=Noise.typical(Prior(self.calibration, figures))) if self.has_chip else self
+        )
         return median if seed is None else median.drawn(seed)
 
     def drawn(self, seed: int) -> "Device":
@@ -151,14 +174,19 @@ class Device(Summarized):
             stream += f" of {sha256(np.array(figures, '<f4').tobytes()).hexdigest()}"
         return replace(self, noise=self.noise.draws(self.calibration, [stream])[0])
 
-    def draws(self, count: int, seed: int) -> list[Noise]:
-        """The noise of `count` definite devices, independent of each other and of `drawn`."""
-        return self.noise.draws(self.calibration, [f"member {index} of {seed}" for index in range(count)])
+    def draws(self, count: int, seed: int, later: Sequence[float] = ()) -> list[Noise]:
+        """The noise of `count` definite devices, independent of each other and of `drawn`.
+
+        With `later`, rising numbers of days, they are the same devices once they have drifted through those.
+        """
+        streams = [f"member {index} of {seed}" for index in range(count)]
+        return self.noise.draws(self.calibration, streams, later)
 
     def with_noise_of(self, learned: "Device") -> "Device":
         """This device with the noise that was learned under another of its calibrations.
 
         The fit counts for less, the later this calibration is than both the fit and its own calibration.
+        On a QPU, it counts for less with each whole hour since then.
         """
         chips = {device.calibration.name.rpartition("_")[2].lower() for device in (self, learned)}
         if len(chips) > 1 and self.calibration.qubits != learned.calibration.qubits:
@@ -169,11 +197,16 @@ class Device(Summarized):
         belief, now = learned.noise.belief, self.calibration.date
         if belief is None or not belief.outputs:
             raise InputError(f"{learned.name} holds no learned noise. `hwqnn probe` writes a file that does.")
-        if self.calibration == learned.calibration:
-            return replace(self, noise=learned.noise)
         then = max(filter(None, [belief.date, learned.calibration.date]), default=None)
-        days = (now - then).total_seconds() / 86400 if now and then else 0.0
-        return replace(self, noise=learned.noise.aged(self.calibration, days))
+        elapsed = now - then if now and then else timedelta()
+        if self.is_qpu and then:
+            elapsed = max(elapsed, (datetime.now(UTC) - then) // _HOUR * _HOUR)
+        if self.calibration == learned.calibration and elapsed <= timedelta():
+            return replace(self, noise=learned.noise)
+        if then and belief.date:  # or a later fit would fade it for the same time again
+            belief = replace(belief, date=then + max(elapsed, timedelta()))
+        noise = replace(learned.noise, belief=belief).aged(self.calibration, elapsed / timedelta(days=1))
+        return replace(self, noise=noise)
 
     def plot(self) -> "Figure":
         """A map of the chip, with qubits coloured by readout error and couplers by gate error.

@@ -3,24 +3,15 @@
 See docs/reference/noise.md.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from math import exp, inf, isfinite, sqrt
+from math import exp, inf, isfinite, log, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hwqnn.arrays import Floats
-from hwqnn.devices.belief import (
-    FACTORS,
-    SCALE_SPREAD,
-    TYPICAL_SCALE,
-    Belief,
-    Learned,
-    Prior,
-    Term,
-    keyed_normals,
-)
+from hwqnn.devices.belief import FACTORS, Belief, Learned, Prior, Term
 from hwqnn.devices.calibration import Calibration, Coupler, Qubit
 from hwqnn.errors import InputError
 
@@ -29,8 +20,6 @@ SHORTEST_SHARED_WAIT = 1.5
 # In a model of more qubits it counts only between those that an entangler joins. A chain that is folded
 # on a square lattice would otherwise be simulated as a sheet, hundreds of times more slowly.
 MOST_QUBITS_FOR_ALL_ZZ = 6
-# A fit is known to hold for minutes, and a readout's bias to be gone in 11 days. The rest is assumed.
-HALF_LIFE_DAYS = 2.0
 _LEAST_MISREAD = 0.002
 
 
@@ -64,11 +53,10 @@ class Noise:
             raise InputError(f"The noise's scale is {self.scale}; expected a number of at least 0.")
 
     @classmethod
-    def typical(cls, calibration: Calibration) -> "Noise":
+    def typical(cls, prior: Prior) -> "Noise":
         """The median real device, with the prior as its belief."""
-        prior = Prior(calibration)
         terms = {term: prior.means[term.kind] for term in prior.terms if prior.means[term.kind]}
-        return cls(TYPICAL_SCALE, terms, Belief())
+        return cls(prior.figures.scale, terms, Belief(prior.figures.scale_spread, prior=prior.figures))
 
     @property
     def is_learned(self) -> bool:
@@ -121,47 +109,53 @@ class Noise:
         factor = self.scale * exp(self.term("entangler", *coupler.qubits))
         return replace(coupler, error=float(gate_error(coupler.error, factor, 0.75)))
 
-    def draws(self, calibration: Calibration, streams: list[str]) -> list["Noise"]:
-        """One definite device from the belief for each stream. Its errors have their estimates as means."""
+    def draws(
+        self, calibration: Calibration, streams: list[str], later: Sequence[float] = ()
+    ) -> list["Noise"]:
+        """One definite device from the belief for each stream. Its errors have their estimates as means.
+
+        With `later`, rising numbers of days, it is that device once it has drifted through each in turn.
+        """
         if self.belief is None:
             return [self] * len(streams)
-        prior = Prior(calibration)
+        prior = Prior(calibration, self.belief.prior)
         column = {term: index for index, term in enumerate(prior.terms)}
-        normals = keyed_normals([*map(str, prior.terms), "scale"], streams)
+        normals = prior.normals(streams)
         rise = self.belief.scale_spread * normals[:, -1:]
         spreads = np.array([prior.spreads[term.kind] for term in prior.terms])
         is_factor = np.array([term.kind in FACTORS for term in prior.terms], dtype=bool)
-        moves = spreads * normals[:, :-1] - is_factor * spreads**2 / 2
+        moves = prior.moves(normals, streams)
         for group in self.belief.learned:
             at = [column[term] for term in group.terms]
             move = spreads[at] * (rise * group.lean + normals[:, at] @ group.factor.T)
             # Counts fix sums of errors and not of their logarithms, so these errors move in a line.
             moves[:, at] = np.where(is_factor[at], np.log((1 + move + rise).clip(0.05)) - rise, move)
         values = moves + [self.terms.get(term, 0.0) for term in prior.terms]
+        scales = self.scale * (1 - self.belief.hidden) * np.exp(rise[:, 0])
+        if len(later):
+            scales, values = _drifted(prior, streams, later, scales, values)
         return [
-            Noise(
-                self.scale * (1 - self.belief.hidden) * exp(log_factor),
-                dict(zip(prior.terms, row, strict=True)),
-            )
-            for log_factor, row in zip(rise[:, 0], values.tolist(), strict=True)
+            Noise(scale, dict(zip(prior.terms, row, strict=True)))
+            for scale, row in zip(scales.tolist(), values.tolist(), strict=True)
         ]
 
     def aged(self, calibration: Calibration, days: float) -> "Noise":
         """Relaxed towards the prior of `calibration`, whose parts are the only ones kept.
 
-        With ρ = 2^(−days/half-life), each estimate keeps ρ of its distance from the prior's mean, and the
-        covariance becomes ρ²·itself + (1 − ρ²)·the prior's.
+        With ρ = `PriorFigures.kept(days)`, each estimate keeps ρ of its distance from the prior's mean, and
+        the covariance becomes ρ²·itself + (1 − ρ²)·the prior's.
         """
         if self.belief is None:
             return self
-        prior, kept = Prior(calibration), 0.5 ** (max(0.0, days) / HALF_LIFE_DAYS)
+        figures = self.belief.prior
+        prior, kept = Prior(calibration, figures), float(figures.kept(max(0.0, days)))
         present = set(prior.terms)
-        terms = dict(Noise.typical(calibration).terms)
+        terms = dict(Noise.typical(prior).terms)
         for term, value in self.terms.items():
             if term in present:
                 terms[term] = kept * value + (1 - kept) * prior.means[term.kind]
         before = self.belief.scale_spread**2
-        after = kept**2 * before + (1 - kept**2) * SCALE_SPREAD**2
+        after = kept**2 * before + (1 - kept**2) * figures.scale_spread**2
         groups = []
         for group in self.belief.learned:
             at = [index for index, term in enumerate(group.terms) if term in present]
@@ -175,10 +169,30 @@ class Noise:
         belief = replace(
             self.belief, scale_spread=sqrt(after), learned=tuple(groups), hidden=kept * self.belief.hidden
         )
-        return Noise(self.scale**kept * TYPICAL_SCALE ** (1 - kept), terms, belief)
+        return Noise(self.scale**kept * figures.scale ** (1 - kept), terms, belief)
 
 
 CALIBRATED = Noise()
+
+
+def _drifted(
+    prior: Prior, streams: list[str], later: Sequence[float], scales: Floats, values: Floats
+) -> tuple[Floats, Floats]:
+    """The scales and the terms of devices after the last of `later` days, given those of today.
+
+    If y is a device of the prior that drifts, then y(t) + ρ(t)·(x − y(0)) drifts likewise and starts at x.
+    """
+    figures, days = prior.figures, np.array([0.0, *later])
+    correlations = figures.kept(np.abs(days[:, None] - days))
+    shares = np.linalg.cholesky(correlations + 1e-12 * np.eye(len(days)))[-1]
+    first = prior.normals(streams)
+    last = shares[0] * first
+    for index, share in enumerate(shares[1:]):
+        last += share * prior.normals([f"{stream}, drift {index}" for stream in streams])
+    kept, means = correlations[0, -1], np.array([prior.means[term.kind] for term in prior.terms])
+    rise = (1 - kept) * log(figures.scale) + figures.scale_spread * (last[:, -1] - kept * first[:, -1])
+    moves = prior.moves(last, streams) - kept * prior.moves(first, streams)
+    return scales**kept * np.exp(rise), kept * values + (1 - kept) * means + moves
 
 
 def decay_rates(

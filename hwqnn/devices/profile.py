@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
+from hwqnn.devices.prior import PriorFigures
 from hwqnn.errors import InputError, suggestion
 from hwqnn.spec import Spec
 from hwqnn.storage import packaged
@@ -111,6 +112,7 @@ class Profile(Spec):
     prices: Prices = Prices()
     timing: Timing = Timing()
     typical: Typical = Typical()
+    prior: PriorFigures = PriorFigures()
 
     @property
     def free_rotation(self) -> bool:

@@ -14,6 +14,7 @@ from hwqnn.devices.belief import Belief, Learned, Prior, Term
 from hwqnn.devices.calibration import SYMMETRIC_GATES, Calibration, Coupler, Qubit, part_name
 from hwqnn.devices.device import Device, device_of
 from hwqnn.devices.noise import CALIBRATED, Noise
+from hwqnn.devices.prior import PriorFigures
 from hwqnn.devices.readings import Shape, check_size, in_utc
 from hwqnn.errors import InputError
 from hwqnn.migrations import VERSIONS, upgraded
@@ -148,6 +149,7 @@ class _Belief(_Exact):
     date: AwareDatetime | None
     learned: list[_Learned]
     simulated: bool = False
+    prior: PriorFigures
 
 
 class _Noise(_Exact):
@@ -176,7 +178,8 @@ def read_snapshot(document: dict[str, Any]) -> Device:
     if "noise" not in document:
         return device
     counted = _Counted.read(document).counted
-    return replace(device, noise=read_noise(document["noise"], device.calibration, counted))
+    noise = upgraded("calibration", document, "the calibration")["noise"]
+    return replace(device, noise=read_noise(noise, device.calibration, counted))
 
 
 def noise_document(noise: Noise) -> dict[str, Any]:
@@ -187,6 +190,7 @@ def noise_document(noise: Noise) -> dict[str, Any]:
         "simulated": noise.belief.simulated,
         "outputs": noise.belief.outputs,
         "date": noise.belief.date and noise.belief.date.isoformat(),
+        "prior": noise.belief.prior.model_dump(),
         "learned": [
             {
                 "terms": [str(term) for term in group.terms],
@@ -207,7 +211,8 @@ def noise_document(noise: Noise) -> dict[str, Any]:
 
 def read_noise(document: Any, calibration: Calibration, counted: tuple[str, ...] = ()) -> Noise:
     """The noise that `noise_document` wrote for this calibration."""
-    stored, prior = _Noise.read(document), Prior(calibration)
+    stored = _Noise.read(document)
+    prior = Prior(calibration, stored.belief.prior if stored.belief else PriorFigures())
     known = {str(term): term for term in prior.terms}
     grouped = [name for group in stored.belief.learned for name in group.terms] if stored.belief else []
     for name in (*stored.terms, *grouped):
@@ -221,7 +226,7 @@ def read_noise(document: Any, calibration: Calibration, counted: tuple[str, ...]
     if len(set(grouped)) < len(grouped):
         raise InputError("the learned noise lists a term twice. Learn it again.")
     groups = tuple(_read_group(group, known) for group in stored.belief.learned)
-    belief = Belief(learned=groups, counted=counted, **stored.belief.model_dump(exclude={"learned"}))
+    belief = Belief(**dict(stored.belief) | {"learned": groups, "counted": counted})
     return Noise(stored.scale, terms, belief)
 
 

@@ -47,8 +47,16 @@ def settings_identity(job: Job, paid: bool) -> dict[str, Any]:
     settings["mismatch"] = job.mismatch.model_dump() if job.given_mismatch else {}
     if paid and job.noise != "typical":  # offline, the noise is part of the device's identity
         file = job.learned_file
-        settings["noise"] = digest(noise_document(offline_device(file).noise)) if file else job.noise
+        settings["noise"] = _learned_identity(file) if file else job.noise
     return {name: section for name, section in settings.items() if section != {}}
+
+
+def _learned_identity(file: str) -> str:
+    """By what was learned alone, which is all that some files hold. Another prior would have changed that."""
+    noise = noise_document(offline_device(file).noise)
+    if noise["belief"]:
+        del noise["belief"]["prior"]
+    return digest(noise)
 
 
 def cloud_name(device: str) -> str:

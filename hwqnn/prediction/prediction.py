@@ -205,8 +205,10 @@ def _notes(experiment: Experiment, expected: Forecast | None) -> list[str]:
             "those, the run goes on by parameter shift, above its price but within the most that it may cost."
         )
     noise = experiment.device.noise
-    if noise.belief and not noise.is_learned and experiment.device.calibration.provider != "ibm":
-        notes.append("Typical noise is known only from IBM's devices, and stands in for this vendor's.")
+    if noise.belief and not noise.is_learned and not noise.belief.prior.chips:
+        notes.append(
+            "No counts of this vendor's chips are known, so typical noise is other vendors', widened."
+        )
     lost = for_outputs(placement.best, placement.rate.total)
     if lost > 1 - _FAINT_SIGNAL:
         notes.append(f"Noise leaves {1 - lost:.0%} of the signal. Use fewer layers or qubits.")

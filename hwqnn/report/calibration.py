@@ -71,12 +71,15 @@ def _learned(dated: Dated) -> dict[str, Any]:
     found = findings(dated.calibration, dated.noise)
     errors = [each for each in found if each.calibrated and each.kind not in ("relaxation", "dephasing")]
     coherent = [each for each in found if each.calibrated is None]
+    belief = dated.noise.belief
     return {
         "headline": headline(dated.noise),
         "findings": found,
         "leading": found[:LEADING],
         "errors": _errors_chart(errors) if errors else "",
-        "coherent": _coherent_chart(coherent, Prior(dated.calibration)) if coherent else "",
+        "coherent": _coherent_chart(coherent, Prior(dated.calibration, belief.prior))
+        if belief and coherent
+        else "",
     }
 
 

@@ -69,7 +69,7 @@ def findings(calibration: Calibration, noise: Noise) -> list[Finding]:
     ]
     if not terms:
         return []
-    prior = Prior(calibration)
+    prior = Prior(calibration, noise.belief.prior)
     terms.sort(key=lambda t: -abs(noise.terms.get(t, 0.0) - prior.means[t.kind]) / prior.spreads[t.kind])
     draws = noise.draws(calibration, [f"range {index}" for index in range(_DRAWS)])
     low, high = np.quantile([_values(calibration, draw, terms) for draw in draws], [0.05, 0.95], axis=0)

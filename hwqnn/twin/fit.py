@@ -128,10 +128,10 @@ def fit_noise(
         advance: Is told how far the fit has come, and how long the rest may take.
     """
     scale_only = scale_only or not device.has_chip
-    noise = (
-        Noise(device.noise.scale or 1.0, belief=Belief(_ANY_SCALE)) if scale_only else _before(device, date)
-    )
-    belief, prior = noise.belief or Belief(), Prior(device.calibration)
+    any_scale = Belief(_ANY_SCALE, prior=device.profile.prior)
+    noise = Noise(device.noise.scale or 1.0, belief=any_scale) if scale_only else _before(device, date)
+    belief = noise.belief or any_scale
+    prior = Prior(device.calibration, belief.prior)
     free = noise if scale_only else replace(noise, terms=dict.fromkeys(prior.terms, 0.0) | dict(noise.terms))
     given = list(measurements)
     found, left_out = joint_responses(
@@ -179,7 +179,9 @@ def fit_noise(
     hidden = float(np.clip(effect / size, 0, _MOST_HIDDEN))
     latest = max(filter(None, [date, belief.date]), default=None)
     simulated = simulated or belief.simulated
-    after = Belief(spread, learned, lasting, outputs, latest, hidden, simulated, belief.counted)
+    after = Belief(
+        spread, learned, lasting, outputs, latest, hidden, simulated, belief.counted, prior=belief.prior
+    )
     return Fit(
         replace(device, noise=Noise(scale) if scale_only else Noise(scale, {**noise.terms, **terms}, after)),
         scale_error=scale * spread,
@@ -197,7 +199,8 @@ def fit_noise(
 def _before(device: Device, date: datetime | None) -> Noise:
     belief = device.noise.belief
     if belief is None:
-        return Noise.typical(device.calibration)
+        then = device.calibration.date
+        return device.typical(days_old=abs(date - then).days if date and then else None).noise
     if date and belief.date and date > belief.date:
         return device.noise.aged(device.calibration, (date - belief.date).total_seconds() / 86400)
     return device.noise

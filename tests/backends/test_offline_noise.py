@@ -15,7 +15,7 @@ from hwqnn.backends.simulated.channels import confusion, noisy_steps
 from hwqnn.backends.simulated.mismatch import Mismatch
 from hwqnn.backends.simulated.offline import OfflineDevice
 from hwqnn.compiler.native import NativeCircuit
-from hwqnn.devices.belief import Prior, Term
+from hwqnn.devices.belief import Term
 from hwqnn.devices.noise import Noise
 from hwqnn.model.gates import Gate
 from hwqnn.twin.probabilities import read_native
@@ -73,7 +73,7 @@ def with_every_term(chip):
         term: drawn.terms[term] * (20 if term.kind in ("static_zz", "detuning") else 1)
         for term in drawn.terms
     }
-    assert all(terms[term] for term in Prior(chip.calibration).terms)
+    assert all(terms[term] for term in chip.prior.terms)
     return replace(chip, noise=Noise(drawn.scale, terms))
 
 

@@ -12,9 +12,11 @@ from qiskit.circuit.library import real_amplitudes, zz_feature_map
 import hwqnn
 from hwqnn.backends.protocol import Work
 from hwqnn.backends.simulated.aer import AerDevice
-from hwqnn.devices.belief import FACTORS, Belief, Learned, Prior, Term
-from hwqnn.devices.noise import HALF_LIFE_DAYS, Noise
+from hwqnn.devices.belief import FACTORS, Belief, Learned, Term
+from hwqnn.devices.noise import Noise
+from hwqnn.devices.prior import PriorFigures
 from hwqnn.devices.snapshot import device_document
+from hwqnn.migrations import first_prior
 from hwqnn.placement.packing import pack
 from hwqnn.twin.engines import schedule
 from hwqnn.twin.engines.density import DensityEngine
@@ -24,6 +26,7 @@ from hwqnn.twin.rate import estimate_rates, random_angles
 from tests.circuits import central_difference, device, random_model
 
 CHAIN = hwqnn.Model.reuploading(qubits=4, layers=2, features=4)
+PLAIN = PriorFigures(**first_prior("ibm"))  # Gaussian, with one time scale; test_prior.py has the rest
 
 
 def only(name, **terms):
@@ -109,9 +112,10 @@ def test_derivatives_by_the_noise_and_the_angles(name, kept, rng, monkeypatch):
     calibration, noise = compiled.device.calibration, device(name).typical(1).noise
     beside = set(calibration.qubit) - set(qubits)
     fused = Fused(compiled.native, calibration, [noise], beside=beside)
-    assert {term.kind for term in fused.terms} == set(Prior(calibration).spreads)
+    assert {term.kind for term in fused.terms} == set(compiled.device.prior.spreads)
     engine, angles = DensityEngine(fused), random_angles(compiled.model, None, 5, rng)
-    outputs, by_angle, by_noise = engine.noise_slopes(angles, fused.values[0])
+    each_bit = tuple(1 << bit for bit in range(len(compiled.native.readout)))
+    outputs, by_angle, by_noise = engine.noise_slopes(angles, fused.values[0], each_bit)
     np.testing.assert_allclose(outputs, engine.outputs(angles), atol=1e-14)
     moved = central_difference(
         lambda v: engine.under(fused.constants(v[None])).outputs(angles), fused.values[0]
@@ -143,6 +147,7 @@ def test_one_call_serves_rows_of_many_devices(name, rng):
 def test_draws_follow_the_prior_and_do_not_depend_on_the_other_parts():
     fez = device("fake_fez")
     assert fez.noise == Noise() and fez.drawn(3) == fez
+    fez = fez.with_profile(prior=PLAIN.model_dump())
     draws = fez.typical().draws(400, seed=0)
     np.testing.assert_allclose(
         np.quantile([n.scale for n in draws], [0.05, 0.5, 0.95]), [1, 1.7, 3], rtol=0.1
@@ -151,8 +156,9 @@ def test_draws_follow_the_prior_and_do_not_depend_on_the_other_parts():
     np.testing.assert_allclose([np.mean(static), np.std(static)], [-5, 3], rtol=0.1)
     factors = [np.exp(noise.term("misread_0", qubit)) for noise in draws for qubit in range(20)]
     assert np.mean(factors) == pytest.approx(1, abs=0.04)
-    part = replace(fez, calibration=Noise().figures(fez.calibration, [0, 1])).typical(3).noise
-    assert part.terms.items() <= fez.typical(3).noise.terms.items() and part.terms
+    part = replace(fez, calibration=Noise().figures(fez.calibration, [0, 1])).typical()
+    (part,) = part.draws(1, seed=0)
+    assert part.terms.items() <= draws[0].terms.items() and part.terms
     assert fez.typical(3).noise not in (fez.typical(4).noise, fez.typical().draws(1, seed=3)[0])
 
 
@@ -169,7 +175,7 @@ def learned_manila():
     terms = [Term("detuning", (0,)), Term("zz", (0, 1))]
     group = Learned.of(terms, np.array([1.0, 0.0]), np.array([[0.04, 0.01], [0.01, 0.09]]))
     manila = device("fake_manila")
-    belief = Belief(0.1, (group,), 0.01, 50, manila.calibration.date, 0.02)
+    belief = Belief(0.1, (group,), 0.01, 50, manila.calibration.date, 0.02, prior=PLAIN)
     return replace(manila, noise=Noise(2.5, {terms[0]: 28.0}, belief))
 
 
@@ -181,7 +187,7 @@ def test_an_old_fit_relaxes_to_the_prior():
         return replace(learned, calibration=replace(learned.calibration, date=date), noise=Noise())
 
     assert later(0).with_noise_of(learned).noise == learned.noise
-    half = later(HALF_LIFE_DAYS).with_noise_of(learned)
+    half = later(PLAIN.half_life_days).with_noise_of(learned)
     assert half.noise.scale == pytest.approx(np.sqrt(2.5 * 1.7))
     detunings = [noise.term("detuning", 0) for noise in half.draws(2000, seed=0)]
     spread = 14 * np.sqrt(0.25 * (0.04 + 0.1**2) + 0.75)
@@ -216,7 +222,7 @@ def test_copies_that_touch_pay_for_their_static_zz():
     chip = device("fake_guadalupe")
     pair = hwqnn.Model.reuploading(qubits=2, layers=3, features=2)
     assert not any(copy.beside for copy in pack(pair, chip.typical()))
-    couplings = dict.fromkeys(chip.typical().noise.terms, 100.0)
+    couplings = {term: 100.0 for term in chip.prior.terms if term.kind == "static_zz"}
     crowded = max(
         pack(pair, replace(chip, noise=Noise(1.0, couplings)), 5), key=lambda copy: len(copy.beside)
     )
