@@ -1,4 +1,4 @@
-"""Whether twenty public models load as written, and match their own framework.
+"""Whether two batches of twenty public models load as written, and match their own framework.
 
 Each is loaded, saved and read back, compiled, and simulated without noise by the twin, on random rows.
 """
@@ -16,29 +16,32 @@ from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.primitives import QMLSampler
 
 import hwqnn
-from benchmarks import public_networks, public_qnodes
+from benchmarks import more_networks, more_qnodes, public_networks, public_qnodes
 from hwqnn.model.storage import from_document, to_document
 
 ROWS = 3
 TOLERANCE = 1e-8
+BATCHES = {"first": (public_qnodes, public_networks), "second": (more_qnodes, more_networks)}
 
 
 def ours(model, rows):
     """Expectations and probabilities, as the frameworks give them."""
     stored = from_document(json.loads(json.dumps(to_document(model))))
-    outputs = hwqnn.Twin(hwqnn.compile_model(stored, "ideal")).outputs(model.start, rows)
+    outputs = hwqnn.Twin(hwqnn.compile_model(stored, "ideal")).outputs(model.start or (), rows)
     read = stored.observables
     return np.where(np.isin(range(read.outputs), read.probabilities), outputs, (1 - 2 * outputs) * read.norms)
 
 
 def from_pennylane(build, rng):
-    qnode, features, arguments = build(rng)
+    qnode, features, arguments, *shaped = build(rng)
     model = hwqnn.Model.from_qnode(qnode, features, arguments)
     rows = rng.normal(size=(ROWS, features))
     if arguments is None:
-        return model, rows, [qnode(torch.tensor(row)).detach().numpy() for row in rows]
+        return model, rows, [qnode(torch.tensor(row)).detach().numpy().ravel() for row in rows]
     name = next(name for name in inspect.signature(qnode.func).parameters if name not in arguments)
-    return model, rows, [np.ravel(qnode(**{name: row}, **arguments)) for row in rows]
+    with torch.no_grad():
+        passed = map(shaped[0], rows) if shaped else rows
+        return model, rows, [np.ravel(qnode(**{name: row}, **arguments)) for row in passed]
 
 
 def from_qiskit(build, rng):
@@ -67,14 +70,15 @@ def exact_classes(network, values):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*")
+    parser.add_argument("names", nargs="*", help="of models or batches")
     names = parser.parse_args().names
     warnings.simplefilter("ignore", DeprecationWarning)  # of the classes that these authors used
     torch.manual_seed(0)
     verdicts = Counter()
-    for load, source in ((from_pennylane, public_qnodes), (from_qiskit, public_networks)):
-        for build in source.MODELS:
-            if names and build.__name__ not in names:
+    for batch, (qnodes, networks) in BATCHES.items():
+        loads = dict.fromkeys(qnodes.MODELS, from_pennylane) | dict.fromkeys(networks.MODELS, from_qiskit)
+        for build, load in loads.items():
+            if names and {batch, build.__name__}.isdisjoint(names):
                 continue
             began = time.process_time()
             try:
@@ -82,9 +86,10 @@ def main():
             except hwqnn.InputError as error:
                 verdict, detail = "refused", error
             else:
-                gap = np.abs(ours(model, rows) - np.array(theirs)).max()
+                found = ours(model, rows)
+                gap = np.abs(found - np.reshape(theirs, found.shape)).max()
                 verdict, detail = "match" if gap < TOLERANCE else "WRONG", f"{gap:.0e}"
-            verdicts[verdict] += 1
+            verdicts[f"{batch} batch, {verdict}"] += 1
             print(
                 f"{build.__name__:20} {time.process_time() - began:5.1f} s  {verdict}: {detail}", flush=True
             )
