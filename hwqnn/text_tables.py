@@ -38,9 +38,14 @@ def decode(content: bytes) -> str:
     """A file's text, from UTF-8 or from Excel's UTF-16 and Windows-1252."""
     from charset_normalizer import from_bytes
 
-    # A table is far messier than prose, so no reading is ruled out for its mess alone.
+    # A table is no prose. With one byte to judge and any mess allowed, the first encoding that fits wins.
     best = from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100, preemptive_behaviour=False
+        content,
+        steps=1,
+        chunk_size=1,
+        threshold=100,
+        cp_isolation=["utf_8", "utf_16", "cp1252"],
+        preemptive_behaviour=False,
     ).best()
     if best is None or re.search("[\0-\4]", str(best)[:100_000]):
         raise InputError("the file is not UTF-8, UTF-16 or Windows-1252 text. Save it as CSV in UTF-8.")

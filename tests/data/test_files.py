@@ -122,6 +122,13 @@ def test_text_decodes_as_excel_saves_it(words):
         assert decode(text.encode("cp1252")) == text
 
 
+@pytest.mark.parametrize(
+    "text", ["−", "a,b\n−1,−2\n", "x≤√Ω,y\n1,温度\n", "a,b\n" + "1,−2.5\n" * 999], ids=len
+)
+def test_what_is_valid_utf_8_is_read_as_that(text):
+    assert decode(text.encode()) == text
+
+
 def test_small_files_that_unpack_past_the_limits_are_refused_unread(load, tmp_path):
     for shape, kind, message in (
         ((10**9, 2), "<f8", "rows; the limit"),
