@@ -19,7 +19,7 @@ def twin_trust(experiment: Experiment, weights: Floats) -> TwinTrust:
         return TwinTrust(method="none", error=None, worst_error=None, shot_noise=shot_noise)
     twin, rows = placement.twin(), experiment.data.train.rows
     chosen = generator(experiment.job.seed, "trust").permutation(len(rows))[:_ROWS]
-    errors = twin.truncation_error(experiment.model.angle_map(weights, rows[chosen]))
+    errors = twin.truncation_error(experiment.model.angles(weights, rows[chosen]))
     return TwinTrust(
         method=twin.method,
         error=float(np.sqrt(np.mean(errors**2))),

@@ -59,3 +59,9 @@ def test_a_whole_chips_probe_is_as_short_as_any():
     model = hwqnn.Model.lattice(hwqnn.lattice_graph("fake_fez"), layers=2, features=3)
     design = design_probe(hwqnn.compile_model(model, "fake_fez"), np.zeros((1, 3)), seed=0)
     assert (design.rows, design.method) == (64, "random angles")
+
+
+def test_rows_are_encoded_before_the_twin_is_checked():
+    job = {"device": "fake_manila", "data": {"source": "iris", "classes": [0, 1]}, "forecast": {"members": 0}}
+    job |= {"model": {"encoding": "amplitude"}, "training": {"start": "random", "steps": 1}}
+    assert hwqnn.predict(job).document()["twin"]["error"] == 0
