@@ -494,7 +494,10 @@ def most_uses(circuit: QuantumCircuit, inputs: Iterable[Parameter]) -> int:
 
 
 def _finite(name: str, values: ArrayLike) -> Floats:
-    array = np.asarray(values, dtype=np.float64)
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is {values!r:.80}; expected an array of numbers.") from None
     if np.count_nonzero(np.isfinite(array)) < array.size:
         place = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
         raise InputError(f"{name} holds {array[place]} at {list(place)}; expected finite numbers.")

@@ -14,18 +14,25 @@ from typing import Any
 
 import numpy as np
 from qiskit import QuantumCircuit
+from qiskit.circuit import Instruction, Parameter, ParameterVector
 from qiskit.primitives import PrimitiveResult
 from qiskit.quantum_info import Operator, SparsePauliOp, Statevector
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.errors import InputError
+from hwqnn.model import blocks
+from hwqnn.model.formulas import Formulas
 from hwqnn.model.imported import CHECKED_SCALES, MAX_CHECKED_QUBITS, Imported, agree
 from hwqnn.model.layers import check_size
 from hwqnn.model.lowering import busy_wires, lower, without_idle_wires
 from hwqnn.model.outcomes import check_outcomes, probabilities
 from hwqnn.model.readout import Probability
+from hwqnn.model.recording import Recording
+from hwqnn.model.transforms import Amplitudes
+from hwqnn.model.unknown import Unknowns, unknowns
 
 _KINDS = ("EstimatorQNN", "SamplerQNN")
+_AMPLITUDES = "ParameterizedInitialize"  # the instruction of a raw_feature_vector
 _MISLAID = "If it was transpiled, it reads other qubits than its layout's. Build it without a pass manager."
 
 
@@ -42,11 +49,10 @@ def read_network(given: Any, weights: Any) -> Imported:
     if not network.num_inputs:
         raise InputError("The network has no input_params, so it takes no rows.")
     samples = kind.__name__ == "SamplerQNN"
-    circuit, observables = _sampled(network) if samples else _narrowed(network.circuit, network.observables)
+    whole, inputs, transform = _with_amplitudes(network.circuit, tuple(network.input_params))
+    circuit, observables = _sampled(network, whole) if samples else _narrowed(whole, network.observables)
     start = _trained(given) if weights is None else _numbers(weights)
-    imported = Imported(
-        circuit, tuple(network.input_params), tuple(network.weight_params), observables, start
-    )
+    imported = Imported(circuit, inputs, tuple(network.weight_params), observables, start, transform)
     if circuit.num_qubits <= MAX_CHECKED_QUBITS:
         _check(network, imported)
     elif type(network) is not kind:
@@ -65,6 +71,42 @@ def _numbers(weights: Any) -> Floats:
         return np.ravel(weights.tolist() if hasattr(weights, "tolist") else weights).astype(float)
     except (TypeError, ValueError):
         raise InputError(f"weights is {weights!r:.80}; expected an array of numbers.") from None
+
+
+def _with_amplitudes(
+    circuit: QuantumCircuit, features: tuple[Parameter, ...]
+) -> tuple[QuantumCircuit, tuple[Parameter, ...], Formulas | None]:
+    """The circuit with gates for each `raw_feature_vector`, its inputs, and their map from a row."""
+    while wrappers := {step.name for step in circuit.data if _wraps_amplitudes(step.operation)}:
+        circuit = circuit.decompose(list(wrappers))
+    if _AMPLITUDES not in circuit.count_ops():
+        return circuit, features, None
+    recording = Recording(len(features), 0)
+    row = dict(zip(features, unknowns(recording), strict=True))
+    inputs = dict(row)
+    gates = circuit.copy_empty_like()
+    for step in circuit.data:
+        if step.name != _AMPLITUDES:
+            gates.append(step)
+            continue
+        wires = [circuit.find_bit(qubit).index for qubit in step.qubits]
+        if not set(step.params) <= set(row) or not busy_wires(gates).isdisjoint(wires):
+            raise InputError("A raw_feature_vector must take input_params alone, and be first on its qubits.")
+        state = np.array([[row[parameter] for parameter in step.params]], dtype=object).view(Unknowns)
+        turns = ParameterVector(f"amplitudes{len(inputs)}", state.size - 1)
+        inputs.update(zip(turns, Amplitudes(state.size)(state)[0], strict=True))
+        preparation = QuantumCircuit(len(wires))
+        blocks.amplitude(preparation, turns)
+        gates.compose(preparation, wires, inplace=True)
+    used = set(gates.parameters)
+    numbers = {parameter: value.number for parameter, value in inputs.items() if parameter in used}
+    return gates, tuple(numbers), recording.formulas(list(numbers.values()), len(features))
+
+
+def _wraps_amplitudes(operation: Any) -> bool:
+    """Whether it is an appended circuit with a `raw_feature_vector` somewhere inside."""
+    inner = operation.definition if type(operation) is Instruction else None
+    return any(step.name == _AMPLITUDES or _wraps_amplitudes(step.operation) for step in inner or ())
 
 
 def _narrowed(circuit: QuantumCircuit, observables: Sequence[Any]) -> tuple[QuantumCircuit, list[Any]]:
@@ -112,10 +154,10 @@ def _masks(bit_wires: dict[int, int], wires: Sequence[int]) -> list[int]:
     return masks
 
 
-def _sampled(network: Any) -> tuple[QuantumCircuit, list[SparsePauliOp | Probability]]:
-    bit_wires = _bit_wires(network.circuit)
+def _sampled(network: Any, whole: QuantumCircuit) -> tuple[QuantumCircuit, list[SparsePauliOp | Probability]]:
+    bit_wires = _bit_wires(whole)
     wires = list(dict.fromkeys(bit_wires.values()))
-    circuit, place = _unitary(network.circuit, wires)
+    circuit, place = _unitary(whole, wires)
     count = prod(network._output_shape)
     check_outcomes(len(wires), count)
     classes = _classes(network, _masks(bit_wires, wires))

@@ -52,7 +52,7 @@ def read_qnode(qnode: Any, features: int | tuple[int, ...], weights: Any, inputs
     check_size(parameters=call.features + len(call.start))
     failures = []
     for way in (call, replace(call, batched=True)):  # the second for `inputs[:, i]`
-        recording = Recording(call.features, len(call.start))
+        recording = Recording(call.features, len(call.start), call.takes_tensors)
         try:
             with accepting_unknowns(qml):
                 tape = way.tape(*np.split(unknowns(recording), [call.features]))

@@ -32,6 +32,7 @@ class Call:
         row_shape: The shape in which it does.
         arguments: The others, as they were given, but with a `_Place` for each array of weights.
         start: The values of those arrays, one after another.
+        takes_tensors: Whether it is written for PyTorch, as its layer, its interface or its weights show.
         batched: Whether the row has a first axis, as one of a batch.
     """
 
@@ -41,6 +42,7 @@ class Call:
     row_shape: tuple[int, ...]
     arguments: dict[str, Any]
     start: Floats
+    takes_tensors: bool
     batched: bool = False
 
     @classmethod
@@ -51,7 +53,7 @@ class Call:
         fixed: dict[str, Any] = {}
         if isinstance(qnode, partial) and not qnode.args:
             qnode, fixed = qnode.func, qnode.keywords
-        if hasattr(qnode, "qnode_weights"):  # a TorchLayer
+        if is_layer := hasattr(qnode, "qnode_weights"):
             weights = dict(qnode.qnode_weights) if weights is None else weights
             qnode, inputs = qnode.qnode, inputs or qnode.input_arg
         if not isinstance(qnode, qml.QNode):
@@ -63,7 +65,9 @@ class Call:
         arrays: list[Floats] = []
         has_reals = any(_numbers(qml, leaf).dtype.kind == "f" for leaf in _leaves(qml, named))
         arguments = _placed(qml, named, arrays, "f" if has_reals else "fiu")
-        return cls(qml, qnode, row_name, shape, fixed | arguments, np.concatenate([np.empty(0), *arrays]))
+        start = np.concatenate([np.empty(0), *arrays])
+        takes_tensors = is_layer or qnode.interface == "torch" or _holds_tensor(named)
+        return cls(qml, qnode, row_name, shape, fixed | arguments, start, takes_tensors)
 
     @property
     def features(self) -> int:
@@ -89,11 +93,7 @@ def _by_argument(
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     needed = [name for name, each in plain.items() if each.default is each.empty]
     given = set(weights) if isinstance(weights, Mapping) else set()
-    left = [name for name in needed if name not in given and name not in _WEIGHT_NAMES]
-    guesses = [name for name in _INPUT_NAMES if name in plain and name not in given] or left[:1] * (
-        len(left) == 1
-    )
-    row_name = inputs or next(iter(guesses), None)
+    row_name = inputs or _row_name([name for name in plain if name not in given], needed)
     if row_name is None or row_name not in plain:
         raise InputError(f"Set inputs to the QNode's argument that takes a row: {', '.join(parameters)}.")
     others = [name for name in plain if name != row_name]
@@ -111,11 +111,26 @@ def _by_argument(
     return row_name, weights
 
 
+def _row_name(free: list[str], needed: list[str]) -> str | None:
+    """Of the arguments that are given no value, one that is named like a row, or the only one it can be."""
+    left = [name for name in free if name in needed]
+    if len(left) > 1:
+        left = [name for name in left if name not in _WEIGHT_NAMES]
+    return next((name for name in _INPUT_NAMES if name in free), left[0] if len(left) == 1 else None)
+
+
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        return any(map(_holds_tensor, value.values() if isinstance(value, Mapping) else value))
+    return type(value).__module__.startswith("torch")
+
+
 def _numbers(qml: Any, value: Any) -> np.ndarray:
     """From any of PennyLane's interfaces, also where the array tracks its gradient. Else of dtype object."""
     if isinstance(value, list | tuple):
         parts = [_numbers(qml, part) for part in value]
-        return np.array(parts) if len({part.shape for part in parts}) == 1 else np.array(None)
+        forms = {(part.shape, part.dtype == bool) for part in parts}  # a flag beside a number is no weight
+        return np.array(parts) if len(forms) == 1 else np.array(None)
     if isinstance(value, int | float) or hasattr(value, "dtype"):
         return np.asarray(qml.math.toarray(value))
     return np.array(None)

@@ -102,7 +102,7 @@ def _candidates(call: Call) -> Iterator[tuple[np.ndarray, Floats]]:
 
 def _point(call: Call, rows: np.ndarray, weights: Floats, failures: list[Exception]) -> _Point | None:
     qml = call.qml
-    for convert, tolerance in _array_kinds():
+    for convert, tolerance in _array_kinds(call.takes_tensors):
         try:
             with np.errstate(all="ignore"):
                 tape = call.tape(convert(rows.ravel()), convert(weights))
@@ -118,12 +118,17 @@ def _point(call: Call, rows: np.ndarray, weights: Floats, failures: list[Excepti
     return None
 
 
-def _array_kinds() -> Iterator[tuple[Callable[[np.ndarray], Any], float]]:
-    """Each makes a copy, since a function may write into its arguments."""
-    yield np.array, TOLERANCE
-    if torch := sys.modules.get("torch"):  # without which the function cannot be written for it
-        yield torch.tensor, TOLERANCE
-        yield partial(torch.tensor, dtype=torch.float32), _SINGLE_TOLERANCE
+def _array_kinds(takes_tensors: bool) -> list[tuple[Callable[[np.ndarray], Any], float]]:
+    """The function's own kind first, since a method such as `repeat` works on both, and differs.
+
+    Each makes a copy, since a function may write into its arguments.
+    """
+    arrays: list[tuple[Callable[[np.ndarray], Any], float]] = [(np.array, TOLERANCE)]
+    torch = sys.modules.get("torch")  # without which the function cannot be written for it
+    if torch is None:
+        return arrays
+    tensors = [(torch.tensor, TOLERANCE), (partial(torch.tensor, dtype=torch.float32), _SINGLE_TOLERANCE)]
+    return [*tensors, *arrays] if takes_tensors else [*arrays, *tensors]
 
 
 def _same_gates(qml: Any, traced: Any, point: _Point, recording: Recording) -> bool:

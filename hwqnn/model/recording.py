@@ -32,7 +32,8 @@ IN_QISKIT: dict[str, Callable[..., ParameterExpression]] = {
 class Recording:
     """Values are numbered as they arise: the features, the weights, then constants and steps."""
 
-    def __init__(self, features: int, weights: int) -> None:
+    def __init__(self, features: int, weights: int, as_tensors: bool = False) -> None:
+        self.as_tensors = as_tensors  # whether arrays' methods mean what they do in PyTorch
         self.features = ParameterVector("x", features)
         self.weights = ParameterVector("θ", weights)
         self.in_users_code = True  # a library's own comparisons only skip gates that would do nothing

@@ -5,7 +5,7 @@ Qiskit's own parameters answer `x == 1` with False, so a branch on one would be 
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from math import log, pi
+from math import log, pi, prod
 from numbers import Number
 from typing import Any, NoReturn
 
@@ -35,6 +35,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "arctanh": lambda a: np.log((1 + a) / (1 - a)) / 2,
     "expit": lambda a: (1 + np.tanh(a / 2)) / 2,
     "relu": lambda a: np.maximum(a, 0),
+    "softplus": lambda a: np.maximum(a, 0) + np.log(1 + np.exp(-abs(a))),
     "deg2rad": lambda a: a * (pi / 180),
     "radians": lambda a: a * (pi / 180),
     "rad2deg": lambda a: a * (180 / pi),
@@ -66,7 +67,30 @@ _TORCH_NAMES = {
     "unsqueeze": "expand_dims",
 }
 _TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims", "p": "ord"}
+
+
+def _softmax(a: Any, axis: int = -1, **_: Any) -> Any:
+    powers = np.exp(a - np.max(a, axis, keepdims=True))
+    return powers / np.sum(powers, axis, keepdims=True)
+
+
+def _normalize(a: Any, ord: float = 2, axis: int = 1, eps: float = 1e-12) -> Any:
+    return a / np.maximum(np.linalg.norm(a, ord, axis, keepdims=True), eps)
+
+
+def _variance(a: Any, axis: int | None = None, unbiased: bool = True, keepdims: bool = False) -> Any:
+    return np.var(a, axis, ddof=int(unbiased), keepdims=keepdims)
+
+
+# Those that NumPy lacks, or has with another meaning.
 _TORCH_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "softmax": _softmax,
+    "normalize": _normalize,
+    "var": _variance,
+    "std": lambda *arguments, **options: np.sqrt(_variance(*arguments, **options)),
+    "repeat": lambda a, *counts: np.tile(a, np.ravel(counts)),
+    "transpose": np.swapaxes,
+    "numel": lambda a: int(np.size(a)),
     "norm": lambda a, ord=None, **axes: np.linalg.norm(a, None if ord == "fro" else ord, **axes),
     "linalg_norm": np.linalg.norm,
     "linear": lambda a, weight, bias=0: a @ np.transpose(weight) + bias,
@@ -129,6 +153,24 @@ def _is_known(name: str) -> bool:
     return name in OPERATIONS or name in _COMPOSED
 
 
+def _as_in_torch(name: str, *arguments: Any, **options: Any) -> Any:
+    """PyTorch's function or method `name`."""
+    name = _TORCH_NAMES.get(name, name)
+    arguments = _from_torch(arguments)
+    named = {
+        _TORCH_KEYWORDS.get(key, key): _from_torch(value)
+        for key, value in options.items()
+        if value is not None and key != "inplace"
+    }
+    if name in _TORCH_FUNCTIONS:
+        return _wrapped(_TORCH_FUNCTIONS[name](*arguments, **named))
+    if _is_known(name) and not named:
+        return elementwise(name, *arguments)
+    if not hasattr(np, name):
+        raise TypeError(f"hwqnn has no formula for torch's {name}")
+    return _wrapped(getattr(np, name)(*arguments, **named))
+
+
 class _Follows:
     """What a stand-in for a number and one for an array both answer."""
 
@@ -158,31 +200,15 @@ class _Follows:
     def __torch_function__(
         cls, function: Any, types: Any, arguments: Any = (), options: Mapping[str, Any] | None = None
     ) -> Any:
-        name = function.__name__.strip("_")
-        name = _TORCH_NAMES.get(name, name)
-        arguments = _from_torch(arguments)
-        named = {
-            _TORCH_KEYWORDS.get(key, key): _from_torch(value)
-            for key, value in (options or {}).items()
-            if value is not None and key != "inplace"
-        }
-        if name in _TORCH_FUNCTIONS:
-            return _wrapped(_TORCH_FUNCTIONS[name](*arguments, **named))
-        if _is_known(name) and not named:
-            return elementwise(name, *arguments)
-        if not hasattr(np, name):
-            raise TypeError(f"hwqnn has no formula for torch's {name}")
-        return _wrapped(getattr(np, name)(*arguments, **named))
+        return _as_in_torch(function.__name__.strip("_"), *arguments, **options or {})
 
     def __getattr__(self, name: str) -> Any:
         """NumPy calls the elements of a plain array by their functions' names, as PyTorch's users do."""
         if name in _UNCHANGED_BY:
             return lambda *_, **__: self
         known = _TORCH_NAMES.get(name, name)
-        if known == "expand_dims":
-            return partial(np.expand_dims, self)
-        if _is_known(known) and known != "clip":
-            return partial(elementwise, known, self)
+        if _is_known(known) or known in (*_TORCH_FUNCTIONS, "expand_dims"):
+            return partial(_as_in_torch, known, self)
         raise AttributeError(f"hwqnn's stand-in for a number has no {name!r}")
 
     def astype(self, kind: Any, *_: Any, **__: Any) -> Any:
@@ -264,6 +290,29 @@ class Unknown(_Follows):
     __pow__, __rpow__ = _operator("power"), _operator("power", reflected=True)
 
 
+def _shared_method(name: str) -> Callable[..., Any]:
+    """A method that arrays and tensors both have, with other arguments or another meaning."""
+
+    def method(self: "Unknowns", *arguments: Any, **options: Any) -> Any:
+        as_tensors = any(isinstance(each, Unknown) and each.recording.as_tensors for each in self.flat)
+        # NumPy's own functions call these methods too, in forms that PyTorch's users do not write.
+        numpys = {"transpose": len(arguments) < 2, "repeat": arguments[1:] == (0,)}
+        if as_tensors and "axis" not in options and not numpys.get(name):
+            return _as_in_torch(name, self, *arguments, **options)
+        return getattr(np.ndarray, name)(self, *arguments, **options)
+
+    return method
+
+
+class _Size(int):
+    """NumPy's count of elements, and PyTorch's method for the shape."""
+
+    shape: tuple[int, ...]
+
+    def __call__(self, dim: int | None = None) -> int | tuple[int, ...]:
+        return self.shape if dim is None else self.shape[dim]
+
+
 class Unknowns(_Follows, np.ndarray):  # type: ignore[misc]
     """An array of them. A plain one would turn each comparison into a truth value, and so into a branch."""
 
@@ -275,6 +324,15 @@ class Unknowns(_Follows, np.ndarray):  # type: ignore[misc]
 
     def dim(self) -> int:
         return self.ndim
+
+    @property
+    def size(self) -> _Size:
+        size = _Size(prod(self.shape))
+        size.shape = self.shape
+        return size
+
+    sum, mean, var, std = map(_shared_method, ("sum", "mean", "var", "std"))
+    repeat, transpose = map(_shared_method, ("repeat", "transpose"))
 
 
 def unknowns(recording: Recording) -> Unknowns:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from qiskit import QuantumCircuit
+from qiskit.circuit import Parameter
 from qiskit.circuit.library import real_amplitudes, zz_feature_map
 from qiskit.primitives import StatevectorEstimator
 from qiskit.providers.fake_provider import GenericBackendV2
@@ -15,6 +16,7 @@ from hwqnn.model.storage import from_document, to_document
 
 pytest.importorskip("qiskit_machine_learning")
 from qiskit_machine_learning.algorithms import VQC, VQR, NeuralNetworkClassifier
+from qiskit_machine_learning.circuit.library import raw_feature_vector
 from qiskit_machine_learning.neural_networks import EstimatorQNN, SamplerQNN
 from qiskit_machine_learning.optimizers import OptimizerResult
 
@@ -141,6 +143,24 @@ def test_training_on_counts_lowers_the_loss(kind, rows):
         for each in (start, trained.fit(rows, labels))
     )
     assert after < before - 0.05
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_raw_feature_vector_is_prepared_by_gates(nested, rng):
+    encoding, angle, circuit = raw_feature_vector(4), Parameter("angle"), QuantumCircuit(3)
+    circuit.compose(encoding.to_instruction() if nested else encoding, [2, 0], inplace=True)
+    circuit.rx(angle, 1)
+    circuit.compose(ANSATZ, inplace=True)
+    named = {"input_params": [angle, *encoding.parameters], "weight_params": ANSATZ.parameters}
+    rows = rng.normal(size=(3, 5))
+    bound = [
+        dict(zip([*named["input_params"], *ANSATZ.parameters], [*row, *WEIGHTS], strict=True)) for row in rows
+    ]
+    theirs = np.array([Statevector(circuit.assign_parameters(each)).probabilities() for each in bound])
+    model = hwqnn.Model.from_qiskit(SamplerQNN(circuit=circuit, **named))
+    assert outputs(model, rows) == pytest.approx(theirs, abs=1e-9)
+    with pytest.raises(InputError, match="first on its qubits"):
+        hwqnn.Model.from_qiskit(SamplerQNN(circuit=ANSATZ.compose(circuit), **named))
 
 
 def test_what_is_no_such_network_is_refused(routed):

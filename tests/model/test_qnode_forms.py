@@ -150,6 +150,19 @@ def test_a_saved_formula_names_only_known_steps(step):
         from_document(document)
 
 
+def test_the_argument_that_is_given_no_value_takes_the_row():
+    def function(theta, params, noise=(False, 0.01)):
+        qml.AngleEmbedding(theta, [0, 1])
+        if noise[0]:
+            qml.BitFlip(noise[1], 0)
+        return body(params)
+
+    model = hwqnn.Model.from_qnode(node(function), 2, {"params": TURNS, "noise": [False, 0.01]})
+    assert values(model, BITS)[:, 0] == pytest.approx([node(function)(row, TURNS) for row in BITS])
+    with pytest.raises(InputError, match="expected an array of numbers"):
+        model.angles({"params": TURNS}, BITS)
+
+
 def test_smooth_functions_of_weights(rng):
     def function(x, w):
         qml.AngleEmbedding(np.tanh(w * x) + np.where(x > 0, w, np.sqrt(w**2 + 1)), [0, 1])
@@ -220,6 +233,40 @@ def test_a_torch_layer_brings_its_weights(rng):
     rows = rng.normal(size=(4, 2))
     theirs = layer(torch.tensor(rows)).detach().numpy()
     assert values(hwqnn.Model.from_qnode(layer, 2), rows)[:, 0] == pytest.approx(theirs, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, torch: x[:2].repeat(2)[1:3],
+        lambda x, torch: x.view(2, 2).transpose(0, 1)[0],
+        lambda x, torch: x[:2] / x.std() + torch.var(x),
+        lambda x, torch: x.view(2, 2).sum(dim=0).clamp(min=-0.5) / x.norm() * x.size(0) + x.numel(),
+        lambda x, torch: torch.softmax(x, -1)[:2] + torch.nn.functional.softplus(x[2:]),
+        lambda x, torch: torch.nn.functional.normalize(x, dim=-1)[:2],
+    ],
+)
+def test_a_tensors_methods_mean_what_they_do_in_pytorch(function, rng):
+    torch = pytest.importorskip("torch")
+
+    def circuit(inputs, w):
+        qml.AngleEmbedding(function(inputs, torch), [0, 1])
+        return body(w)
+
+    rows, turns = rng.normal(size=(3, 4)), torch.tensor(TURNS)
+    theirs = [node(circuit)(torch.tensor(row), turns).item() for row in rows]
+    for given, weights in [
+        (qml.qnn.TorchLayer(node(circuit), {"w": 2}, {"w": turns}).double(), None),
+        (qml.QNode(circuit, qml.device("default.qubit"), interface="torch"), TURNS),
+        (node(circuit), turns),
+    ]:
+        assert values(hwqnn.Model.from_qnode(given, 4, weights), rows)[:, 0] == pytest.approx(
+            theirs, abs=1e-7
+        )
+
+
+def test_an_arrays_methods_mean_what_they_do_in_numpy(rng):
+    assert_matches(embedding(lambda x: x.repeat(2)[1:3] / x.std()), rng.normal(size=(3, 3)))
 
 
 def test_gradients_pass_through_an_embedding_to_the_layers_before_it():
