@@ -118,7 +118,7 @@ def _values(default: str) -> Any:
 
 def plan(
     job: JobArgument,
-    devices: Annotated[str | None, _values("the job's device")] = None,
+    devices: Annotated[str | None, _values("the job's device. all is every one in service")] = None,
     encoding: Annotated[str | None, _values("the job's, and linear")] = None,
     start: Annotated[str | None, _values("random,twin")] = None,
     layers: Annotated[str | None, _values("1,2,3,4")] = None,

@@ -201,6 +201,13 @@ class Decoder:
             return (self.classes(weights, outputs) == self.labels.nearest(targets)).mean(axis=-1)
         return self.labels.score(self.head(weights, outputs), targets)
 
+    def marks(self, weights: Floats, outputs: Floats, targets: Floats) -> Floats:
+        """(…, rows), whose mean is the `score`: 1 for a right class, or 1 − error²/variance."""
+        if self.labels.classes:
+            return (self.classes(weights, outputs) == self.labels.nearest(targets)).astype(np.float64)
+        errors, variance = (self.head(weights, outputs) - targets) ** 2, targets.var(axis=0)
+        return np.where(variance > 1e-24, 1 - errors / variance.clip(1e-24), errors == 0).mean(axis=-1)
+
     def _margins(self, weights: Floats, outputs: Floats) -> Floats:
         """For each class, a number that is highest for the likeliest. Their differences are linear."""
         answers = self.head(weights, outputs)

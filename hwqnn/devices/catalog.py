@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from statistics import median
 
 from hwqnn.devices import snapshot
 from hwqnn.devices.calibration import Calibration
@@ -29,6 +30,20 @@ MAX_BYTES = 20_000_000  # the largest real files are under 2 MB
 def offline_names() -> list[str]:
     """The names that need neither a file nor an account."""
     return ["ideal", *sorted(_representative() | _ibm_snapshots())]
+
+
+def in_service() -> dict[str, str | None]:
+    """Each cloud QPU that is not retired, with its offline stand-in, or None. The quietest come first."""
+    errors: dict[str, float] = {}
+    stand_ins: dict[str, str | None] = {}
+    for name, profile in device_profiles().items():
+        if profile.retired or profile.provider == "simulator":
+            continue
+        stand_in = f"fake_{name.partition('_')[2]}"
+        stand_ins[name] = stand_in if stand_in in offline_names() else None
+        if stand_ins[name]:
+            errors[name] = median(coupler.error for coupler in offline_device(stand_in).calibration.couplers)
+    return {name: stand_ins[name] for name in sorted(stand_ins, key=lambda name: errors.get(name, 1.0))}
 
 
 def offline_device(name_or_path: str | Path) -> Device:

@@ -3,7 +3,9 @@
 See docs/reference/data.md.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 from warnings import catch_warnings
 
@@ -13,10 +15,9 @@ from hwqnn.arrays import Floats, Ints, generator
 from hwqnn.data.dataset import Dataset, Split
 from hwqnn.data.labels import Decoder, Labels, balanced_accuracy
 from hwqnn.data.splits import FOLDS
-from hwqnn.errors import InputError
 from hwqnn.model.head import ClassProbabilities, Expectations, LinearHead
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.prediction.forecast import simulate
+from hwqnn.prediction.product_states import ProductStates
 from hwqnn.records.scores import Baselines, Scores
 from hwqnn.training.evaluators import Estimate
 from hwqnn.training.head_fit import chosen_head, fit_head
@@ -44,8 +45,8 @@ def baselines(experiment: Experiment) -> Baselines:
         alone = experiment.model.is_wide or experiment.schedule.gradient == "head"
         fitted = alone and isinstance(experiment.model.head, LinearHead)
         scores["no_circuit"] = (_head_on_features if fitted else _without_circuit)(experiment, tested)
-        if stripped := _without_entanglers(experiment):
-            scores["no_entanglers"] = stripped
+        if any(len(gate.wires) > 1 for gate in experiment.model.lowered.gates):
+            scores["no_entanglers"] = _without_entanglers(experiment, tested)
     balanced = None
     if data.labels.classes:
         balanced = Scores.model_validate({name: score.balanced for name, score in scores.items()})
@@ -186,28 +187,18 @@ def _chance(labels: Labels, tested: Split) -> float:
     return min(0.99, share + 1.645 * share * float(np.sqrt((share * (1 - share) / sizes).sum())))
 
 
-def _without_entanglers(experiment: Experiment) -> Score | None:
-    """The same training on the twin, of the circuit less its gates on several qubits."""
-    model = experiment.model
-    circuit = model.circuit.copy_empty_like()
-    for gate in model.circuit.data:
-        if len(gate.qubits) == 1 or gate.operation.name == "barrier":
-            circuit.append(gate)
-    # An entangler with a weight or an input of its own cannot go and leave the same model.
-    if len(circuit) == len(model.circuit) or circuit.parameters != model.circuit.parameters:
-        return None
-    if not (experiment.placement.light or model.is_wide):
-        return None
-    try:
-        apart = replace(model, circuit=circuit)
-    except InputError:  # some feature reaches the read-out only through an entangler
-        return None
-    stripped = experiment.with_({"execution.probe": False}, model=apart, data=experiment.data)
-    if not stripped.placement.simulable:
-        return None
-    history = simulate(stripped, purpose="no entanglers")
-    balanced = float(history.final("test_balanced_accuracy")[0]) if experiment.data.labels.classes else None
-    return Score(float(history.final("test_accuracy")[0]), balanced)
+def _without_entanglers(experiment: Experiment, tested: Split) -> Score:
+    """Of the product states that match the model. Where only the head learns, their angles stay random."""
+    job, data = experiment.job, experiment.data
+    train = replace(data.train, weights=experiment.trainer.objective.row_weights(data.train))
+    brought = job.trains_start or job.model.weights is not None
+    trained = bool(experiment.model.weight_parameters) and (brought or experiment.schedule.gradient != "head")
+    states = ProductStates.beside(experiment.model, train, data.labels, trained=trained)
+    if not trained:
+        outputs = partial(states.outputs, states.random_angles(job.seed)[0])
+        return _head_on(experiment, tested, states.head, lambda rows: outputs(rows).astype(float))
+    angles, head = states.trained(train, experiment.schedule.ridges[0], job.seed)
+    return _score(Decoder(data.labels, states.head), head, states.outputs(angles, tested.rows), tested)
 
 
 def _without_circuit(experiment: Experiment, tested: Split) -> Score:
@@ -247,16 +238,22 @@ def _without_circuit(experiment: Experiment, tested: Split) -> Score:
 
 def _head_on_features(experiment: Experiment, tested: Split) -> Score:
     """A linear map before a head that takes so many outputs would add nothing, so the head reads the rows."""
-    data, objective, head = experiment.data, experiment.trainer.objective, experiment.model.head
+    head = experiment.model.head
     assert isinstance(head, LinearHead)
-    head = replace(head, readouts=data.features)
-    train = Split(
-        data.train.rows, objective.decoder.targets(data.train.targets), objective.row_weights(data.train)
-    )
+    return _head_on(experiment, tested, replace(head, readouts=experiment.data.features), lambda rows: rows)
+
+
+def _head_on(
+    experiment: Experiment, tested: Split, head: LinearHead, outputs: Callable[[Floats], Floats]
+) -> Score:
+    """Of the `head`, fitted to fixed `outputs` of the rows."""
+    data, decoder = experiment.data, Decoder(experiment.data.labels, head)
+    shares = experiment.trainer.objective.row_weights(data.train)
+    train = Split(outputs(data.train.rows), decoder.targets(data.train.targets), shares)
     kept, judged = held_out(data.train, experiment.job.seed)
     chosen = chosen_head(head, train.take(kept), train.take(judged))
     weights = fit_head(head, train, chosen.penalty, chosen.weights)
-    return _score(Decoder(data.labels, head), weights, tested.rows, tested)
+    return _score(decoder, weights, outputs(tested.rows), tested)
 
 
 def _score(decoder: Decoder, weights: Floats, outputs: Floats, tested: Split) -> Score:

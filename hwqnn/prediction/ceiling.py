@@ -58,6 +58,7 @@ def fallback_schedule(
         schedule = replace(
             usual,
             skipped=done,
+            first_shots=experiment.rounds.evaluation_shots(0),
             steps=done + steps,
             learning_rates=(0.0,) * done + usual.learning_rates[-steps:],
             evaluations={done + steps: replaced.evaluations[replaced.steps]},

@@ -207,7 +207,10 @@ def forecast(
     balanced = None
     if "test_balanced_accuracy" in runs.figures:
         balanced = float(np.median(runs.final("test_balanced_accuracy")))
-    return Forecast(method=method, members=members, least_coverage=least, balanced_accuracy=balanced, **bands)
+    gain = float(runs.final("gain").mean()) if "gain" in runs.figures else None
+    return Forecast(
+        method=method, members=members, least_coverage=least, balanced_accuracy=balanced, gain=gain, **bands
+    )
 
 
 def _automatic_size(seconds_each: float) -> int:

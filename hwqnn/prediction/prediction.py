@@ -19,6 +19,7 @@ from hwqnn.prediction.gap import expected_gap
 from hwqnn.prediction.noise_costs import noise_costs, rate_costs
 from hwqnn.prediction.trust import twin_trust
 from hwqnn.prediction.waiting import wall_clock
+from hwqnn.prediction.worth import cost_of_scoring, twin_training
 from hwqnn.records.prediction import (
     Assumption,
     CopyRecord,
@@ -70,9 +71,12 @@ class Prediction(Summarized, PredictionRecord):
             measured_stability=affordable_stability(experiment),
             **_estimates(experiment, rate, members),
             forecast=expected,
+            device_gain=expected.gain if expected else None,
+            twin_training=twin_training(experiment),
             baselines=baselines(experiment) if len(experiment.data.test) else None,
             cost=cost,
             cost_at_most=cost_at_most(experiment),
+            cost_of_scoring=cost_of_scoring(experiment),
             cost_parts=experiment.pricing.parts(experiment.rounds),
             wall_clock_seconds=seconds,
             settings=_sizes(experiment),

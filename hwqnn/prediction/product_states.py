@@ -95,7 +95,7 @@ class ProductStates:
     def trained(self, train: Split, ridge: float, seed: int) -> tuple[Floats, Floats]:
         """θ above W, and the head's weights, of the start that ends with the lowest objective.
 
-        That is the weighted mean of the head's log loss, plus `ridge`·‖W‖²/(2·rows) and a penalty on the head.
+        That is the weighted mean `loss`, plus `ridge`·‖W‖²/(2·rows) and a penalty on the head.
         """
         starts = max(1, _MOST_ANGLES // (self.rotations * self.qubits))
         angles = self.random_angles(seed, _WIDTHS[:starts] if starts > 1 else _WIDTHS[-1:])

@@ -16,7 +16,7 @@ from hwqnn.job.job import Job
 from hwqnn.model.model import Model
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.given import start_weights
-from hwqnn.training.automatic import base_schedule, optimizer_of
+from hwqnn.training.automatic import base_schedule, optimizer_of, spaced
 from hwqnn.training.evaluators import Estimate, NoisyOutputs
 from hwqnn.training.held_out import held_out
 from hwqnn.training.loop import Trainer
@@ -40,6 +40,7 @@ _NEWTON_RANGE = 1.0
 _MOST_QUBITS_OFF_PLATEAU = 6  # wider, uniform angles start on a barren plateau, and those near 0 do not
 _QUIET_SECONDS = 20  # a user who waits longer should be told why
 LONGEST_SECONDS = 30 * 60
+_PATH_POINTS = 4  # of each stage: enough to draw its curve, and each costs an evaluation
 
 BATCH = 64
 _LOCAL_RANGE = 4.0  # over the root of a light cone's angles: about ±1 at two layers, and less if deeper
@@ -127,8 +128,9 @@ def _best_trained(job: Job, placement: Placement, data: Dataset, weights: Floats
         schedule = replace(schedule, checks={schedule.steps: 0})
     trainer = trainer_for(placement.best.model, data, schedule, job.seed)
     _check_time(len(weights) * trainer.seconds_on(placement.twin(), len(folds_of(job.execution.mitigation))))
-    history = trainer.train(_twin_meter(job, placement), weights)
-    return Start(history.weights[history.final(judged).argmin()])
+    history = trainer.train(_twin_meter(job, placement), weights, spaced(schedule.steps, 2 * _PATH_POINTS))
+    best = history.final(judged).argmin()
+    return Start(history.weights[best], path={step: each[best] for step, each in history.path.items()})
 
 
 def _searched(job: Job, placement: Placement, data: Dataset, weights: Floats) -> Start:
@@ -163,15 +165,20 @@ def _searched(job: Job, placement: Placement, data: Dataset, weights: Floats) ->
     twin = quick_twin(placement.twin(), placement.rates[0].total)
     seconds = _seconds(twin, len(weights) * plan.steps) + _seconds(placement.twin(), plan.refit_steps)
     _check_time(seconds)
-    weights = search.train(noisy(Meter.unmitigated(twin)), weights).weights
+    searched = search.train(noisy(Meter.unmitigated(twin)), weights, spaced(plan.steps, _PATH_POINTS))
+    weights = searched.weights
 
     output = Estimate.exact(twin.outputs(weights, judged.rows))
     losses = search.objective.row_losses(weights, output, judged.targets)
     shares = search.objective.row_weights(judged)
     best = _plainest(losses if shares is None else losses * shares, ridges)
     refit = trainer(data.train, plan.refit_steps, plan.refit_rate, ridges[[best]])
-    refitted = refit.train(noisy(_twin_meter(job, placement)), weights[[best]]).weights[0]
-    return Start(refitted, float(ridges[best]) if model.mixed_features else None)
+    refitted = refit.train(
+        noisy(_twin_meter(job, placement)), weights[[best]], spaced(plan.refit_steps, _PATH_POINTS)
+    )
+    path = {step: each[best].copy() for step, each in searched.path.items()}
+    path |= {plan.steps + step: each[0] for step, each in refitted.path.items()}
+    return Start(refitted.weights[0], float(ridges[best]) if model.mixed_features else None, path)
 
 
 def _seconds(twin: Twin, steps: int) -> float:
@@ -228,4 +235,6 @@ def _check_time(seconds: float) -> None:
         raise InputError(f"Training on the twin first would take roughly {seconds / 60:,.0f} min. {ways_out}")
     if seconds > _QUIET_SECONDS:
         log.warning("Training on the twin first will take roughly %.0f s. %s", seconds, ways_out)
+
+
 RIDGES, SEARCH_STEPS, REFIT_STEPS = NARROW.ridges, NARROW.steps, NARROW.refit_steps

@@ -1,7 +1,7 @@
 """What is expected of a run, stored before its first shot."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -40,6 +40,7 @@ class Forecast(Record):
     test_loss: Band | None = None
     test_accuracy: Band | None = None
     balanced_accuracy: float | None = None  # on the test rows at the end: the members' median
+    gain: float | None = None  # in the test score from the first evaluation to the last: the members' mean
     method: str
     members: int
     # A run's points go in and out of the band together, so one run's coverage can fall far below 90%.
@@ -55,6 +56,19 @@ class Forecast(Record):
     @property
     def bands(self) -> dict[str, Band]:
         return {name: band for name in CURVES if (band := getattr(self, name))}
+
+
+class TwinTraining(Record):
+    """The training on the twin that came before the device's, scored without shots after each of `steps`."""
+
+    steps: Annotated[list[int], Field(min_length=2)]
+    curves: dict[str, list[float]]
+
+    @model_validator(mode="after")
+    def _one_value_a_step(self) -> Self:
+        if any(len(values) != len(self.steps) for values in self.curves.values()):
+            raise ValueError("its curves differ in length")
+        return self
 
 
 class ProbeForecast(Record):
@@ -159,9 +173,12 @@ class PredictionRecord(Record):
     noise_costs: dict[str, NoiseCost] = Field(default_factory=dict)  # by name
     twin: TwinTrust | None = None  # None if it was stored without one
     forecast: Forecast | None
+    device_gain: float | None = None  # forecast: what the device's steps add to the test score
+    twin_training: TwinTraining | None = None
     baselines: Baselines | None = None  # None without test rows
     cost: Cost
     cost_at_most: Cost | None = None  # the run is held to it; None if it was stored without one
+    cost_of_scoring: Cost | None = None  # without the steps, where the first weights are trained already
     cost_parts: dict[str, Cost]
     wall_clock_seconds: float  # on the real device, with a queue wait for each measurement
     settings: Sizes

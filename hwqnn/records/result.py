@@ -133,6 +133,7 @@ class Comparison(Record):
     as_predicted: bool | None  # None when there was nothing to compare with
     verdict: str
     findings: list[str]
+    device_gain: Interval | None = None  # in the test score over the device's steps, paired by row
     drift: Interval | None = None  # the rise in noise scale over the run
     angle_error: float | None = None  # RMS, in radians; None when none was detected
     noise_as_assumed: bool | None = None  # whether the scale kept to the range that the forecast assumed

@@ -7,10 +7,11 @@ from markupsafe import Markup
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from hwqnn.errors import InputError
 from hwqnn.figures import COLOURS, INK, MUTED, chart, new_figure
-from hwqnn.records.prediction import Forecast, PredictionRecord
+from hwqnn.records.prediction import Forecast, PredictionRecord, TwinTraining
 from hwqnn.records.result import Observed, RunRecord
 from hwqnn.report import summary
 
@@ -93,10 +94,25 @@ def _draw_curve(
         axes.plot(steps, values, "o", color=INK, markersize=5 if len(steps) < 20 else 2.8, label="observed")
     axes.set_xlabel("step")
     axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    if prediction.twin_training and name in prediction.twin_training.curves:
+        _draw_twin_training(axes, name, prediction.twin_training, prediction.settings.steps)
     if name != "test_accuracy":
         axes.set_ylim(0, 1.08 * axes.dataLim.ymax or None)
     elif prediction.settings.task != "regression":
         axes.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
+
+
+def _draw_twin_training(axes: Axes, name: str, training: TwinTraining, device_steps: int) -> None:
+    """To the left of the device's first step, on a scale of its own."""
+    span = max(1, device_steps)
+    places = span * (np.array(training.steps) / max(1, training.steps[-1]) - 1)
+    axes.axvspan(-span, 0, color=MUTED, alpha=0.08, lw=0)
+    axes.plot(places, training.curves[name], color=MUTED, lw=1.3, label="on the twin, for free", zorder=1)
+    ticks = MaxNLocator(4, integer=True).tick_values(0, span)
+    ticks = ticks[(ticks >= 0) & (ticks <= device_steps)]
+    labels = [f"{training.steps[-1]:,} on the twin", *(f"{tick:g}" for tick in ticks)]
+    axes.set_xticks([-0.55 * span, *ticks], labels)
+    axes.xaxis.get_major_ticks()[0].tick1line.set_visible(False)
 
 
 def sources_chart(run: RunRecord) -> Markup:

@@ -26,6 +26,7 @@ def prediction_summary(prediction: PredictionRecord) -> str:
     cost = [
         ("Cost" if prediction.billed else "Would cost", _cost(prediction.cost)),
         *_ceiling(prediction),
+        *_scoring(prediction),
         (
             "Wall clock",
             f"about {duration(prediction.wall_clock_seconds)} on the real device, with queues",
@@ -86,11 +87,11 @@ def score_rows(prediction: PredictionRecord) -> list[tuple[str, ...]]:
         if not prediction.settings.steps:  # the same weights, and not the end of another training
             found.append(("This model, without noise", forecast.test_accuracy.ideal[-1], None))
     plain, balanced = dict(baselines), dict(baselines.balanced or {})
-    fits = ", fitted for each score" if baselines.reweighted else ""
+    fits = ", untuned, fitted for each score" if baselines.reweighted else ", untuned"
     names = {
-        "no_entanglers": "Without entanglers, forecast",
+        "no_entanglers": "Without entanglers or noise",
         "no_circuit": "A linear map for the circuit",
-        "linear": f"Logistic regression{fits}" if balanced else "Ridge regression",
+        "linear": f"Logistic regression{fits}" if balanced else "Ridge regression, untuned",
         "svm": f"RBF SVM{fits}",
         "guess": "Guessing",
     }
@@ -144,6 +145,13 @@ def _forecast(prediction: PredictionRecord) -> Iterator[_Line]:
                 label,
                 f"{mid} forecast ({forecast.band_name} {low} to {high}; {worse} with errors doubled)",
             )
+    if prediction.device_gain is not None:
+        yield "Device's gain", f"{gain_text(prediction, prediction.device_gain)} forecast, from its steps"
+
+
+def _scoring(prediction: PredictionRecord) -> Iterator[_Line]:
+    if cost := prediction.cost_of_scoring:
+        yield "Only scoring", f"{dollars(cost.usd)}, with training.steps: 0"
 
 
 def _ceiling(prediction: PredictionRecord) -> Iterator[_Line]:
@@ -164,6 +172,13 @@ def score_name(prediction: PredictionRecord) -> str:
 
 def score(prediction: PredictionRecord, value: float) -> str:
     return f"{value:.3f}" if prediction.settings.task == "regression" else f"{value:.1%}"
+
+
+def gain_text(prediction: PredictionRecord, value: float, *, unit: bool = True) -> str:
+    """A difference of two scores."""
+    if prediction.settings.task == "regression":
+        return f"{value:+z.3f}{' in R²' * unit}".replace("-", "−")
+    return f"{100 * value:+z.1f}{' points' * unit}".replace("-", "−")
 
 
 def standing(bound: Bound) -> str:

@@ -17,11 +17,13 @@ from hwqnn.execution.journal.journal import Journal, Step
 from hwqnn.prediction.ceiling import fallback_schedule, rest_at_most, thinned
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.changes import Fallback, SmallerBatch
+from hwqnn.records.record import Interval
 from hwqnn.runs import learning
 from hwqnn.runs.audit import audit_step
 from hwqnn.runs.knowledge import Knowledge
 from hwqnn.storage import damaged
 from hwqnn.training.evaluators import DeviceEvaluator
+from hwqnn.training.gain import paired_gain
 from hwqnn.training.loop import Advance, State
 from hwqnn.training.meter import Meter, Mitigation
 from hwqnn.training.methods.twin_rounds import MOST_MISS
@@ -29,6 +31,8 @@ from hwqnn.training.rounds import shared_key
 from hwqnn.training.tally import Tally
 
 log = logging.getLogger("hwqnn")
+
+_MARKS = ("first_marks", "last_marks")
 
 Measure = Callable[[str, Work], Counts]
 
@@ -43,6 +47,7 @@ class DeviceTraining:
         self.known = Knowledge(experiment, journal)
         self.state = self.trainer.start(experiment.start.weights[None])
         self.answers: Floats | None = None  # on the test rows, at the last evaluation
+        self.marks: dict[str, Floats] = {}  # of those rows, by the names in `_MARKS`
         self.fallback: Fallback | None = None
         self.smaller_batch: SmallerBatch | None = None
         self._last: Step | None = None
@@ -56,6 +61,14 @@ class DeviceTraining:
     @property
     def finished(self) -> bool:
         return self.trainer.finished(self.state)
+
+    @property
+    def gain(self) -> Interval | None:
+        """What the steps added to the test score; None unless both ends were evaluated and recorded."""
+        if len(self.marks) < len(_MARKS):
+            return None
+        first, last = (self.marks[name] for name in _MARKS)
+        return Interval.around(*paired_gain(first, last, classes=bool(self.experiment.data.labels.classes)))
 
     def stages(
         self, measure: Measure, affords: Callable[[Cost], bool] = lambda _: True
@@ -80,6 +93,9 @@ class DeviceTraining:
         arrays: dict[str, Any] = {field.name: saved[field.name] for field in fields(State)}
         self.state = replace(State(**arrays), step=int(saved["step"]), scored=bool(saved["scored"]))
         self.answers = saved.get("answers")
+        self.marks = {name: saved[name] for name in _MARKS if name in saved}
+        if any(marks.shape != self.trainer.tested.shape for marks in self.marks.values()):
+            raise damaged(str(self._journal.path), "its marks do not fit the test rows")
         if not self.state.scored:
             self._last = self._journal.steps()[-1]
 
@@ -164,7 +180,9 @@ class DeviceTraining:
         figures = {name: float(value[0]) for name, value in advance.figures.items() if isfinite(value[0])}
         if advance.answers is not None:
             self.answers = advance.answers[0]
-        bulky = {} if self.answers is None else {"answers": self.answers}
+        if advance.marks is not None:
+            self.marks[_MARKS[state.step > 0]] = advance.marks[0]
+        bulky = self.marks | ({} if self.answers is None else {"answers": self.answers})
         step = Step(state.step, figures)
         if self._last and self._last.number == state.step:
             step = self._last._replace(figures=self._last.figures | figures)

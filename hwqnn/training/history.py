@@ -14,6 +14,7 @@ class History:
 
     weights: Floats
     figures: dict[str, dict[int, Floats]] = field(default_factory=dict)
+    path: dict[int, Floats] = field(default_factory=dict)  # the weights after any steps that were asked for
 
     def add(self, step: int, figures: dict[str, Floats]) -> None:
         for name, values in figures.items():

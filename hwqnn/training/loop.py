@@ -1,6 +1,6 @@
 """The one training loop. It runs an ensemble in step: many members on the twin, one on a device."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from hwqnn.arrays import Floats, Ints, generator
 from hwqnn.data.dataset import Split
 from hwqnn.data.labels import balanced_accuracy
 from hwqnn.training.evaluators import Estimate, Request, Shared
+from hwqnn.training.gain import marks_with_fewer_shots
 from hwqnn.training.gradients import Gradient
 from hwqnn.training.history import History
 from hwqnn.training.meter import Exchange, Meter
@@ -48,6 +49,7 @@ class Advance(NamedTuple):
     figures: dict[str, Floats]  # a value for each member
     exchange: Exchange | None = None
     answers: Floats | None = None  # on the test rows, if they were evaluated
+    marks: Floats | None = None  # of those rows, at the first and the last evaluation, as if at equal shots
 
 
 class Trainer:
@@ -112,13 +114,24 @@ class Trainer:
             state = advance.state
             yield advance
 
-    def train(self, meter: Meter, weights: Floats) -> History:
-        """From (members, weights) to the end, with nothing stored on the way."""
-        history = History(weights)
-        for state, figures, *_ in self.advances(self.start(weights), lambda: meter):
+    def train(self, meter: Meter, weights: Floats, path: Container[int] = ()) -> History:
+        """From (members, weights) to the end. The history keeps the weights after the steps in `path`."""
+        history = History(weights, path={0: weights} if 0 in path else {})
+        marked = []
+        for state, figures, *_, marks in self.advances(self.start(weights), lambda: meter):
             history.add(state.step, figures)
             history.weights = state.weights
+            if state.step in path:
+                history.path[state.step] = state.weights
+            if marks is not None:
+                marked.append(marks.mean(axis=1))
+                history.add(state.step, {"gain": marked[-1] - marked[0]})
         return history
+
+    def exact_scores(self, meter: Meter, weights: Floats) -> dict[str, Floats]:
+        """An evaluation's figures for each of (members, weights), without shots."""
+        angles = self.model.angle_map(weights, self._evaluated_rows)
+        return self._scores(self.start(weights), meter.outputs("", angles, None))[0]
 
     def seconds_on(self, twin: Twin, folds: int = 1) -> float:
         """Roughly how long one member takes to train on the twin."""
@@ -169,8 +182,25 @@ class Trainer:
             holding = rounds.holding("evaluation", step)
         else:
             return Advance(state, figures)
-        scores, answers = self._scores(state, self._outputs(state, meter, holding, "evaluation"))
-        return Advance(state, figures | scores, None, answers)
+        output = self._outputs(state, meter, holding, "evaluation")
+        scores, answers = self._scores(state, output)
+        return Advance(state, figures | scores, None, answers, self._marks(state, output, holding, rounds))
+
+    def _marks(self, state: State, output: Estimate, holding: Round, rounds: Rounds) -> Floats | None:
+        """Only for the two ends of a training that has both evaluated."""
+        schedule, test = self.schedule, self.evaluated["test"]
+        if not len(test) or not schedule.steps or (state.step and not self.finished(state)):
+            return None
+        first, last = (
+            schedule.first_shots or rounds.evaluation_shots(0),
+            rounds.evaluation_shots(schedule.steps),
+        )
+        if first is None or last is None:
+            return None
+        fewer = holding.shots_of("evaluation") / min(first, last) if schedule.shots else 1.0
+        tested = Estimate(*(part[:, -len(test) :] for part in output))
+        rng = generator(self.method.seed, "marks")
+        return marks_with_fewer_shots(self.objective.decoder, state.weights, tested, test.targets, fewer, rng)
 
     def _descend(self, state: State, meter: Meter) -> Advance:
         schedule, at, shots = self.schedule, self._position(state), self._step_shots(state)

@@ -16,6 +16,7 @@ class Start(NamedTuple):
 
     weights: Floats
     ridge: float | None = None  # the linear encoding's penalty, where the twin chose it
+    path: dict[int, Floats] | None = None  # the weights after some of the twin's steps
 
 
 @dataclass(frozen=True, eq=False)

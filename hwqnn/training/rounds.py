@@ -40,6 +40,10 @@ class Round:
         first = sum(self.parts[other].rows for other in before)
         return slice(first, first + self.parts[purpose].rows)
 
+    def shots_of(self, purpose: Purpose) -> int:
+        """What each of a part's rows gets, with its repeats."""
+        return self.shots * self.parts[purpose].repeats
+
     def only(self, *purposes: Purpose) -> "Round":
         return replace(self, parts={each: part for each, part in self.parts.items() if each in purposes})
 
@@ -70,6 +74,12 @@ class Rounds:
 
     def holding(self, purpose: Purpose, step: int) -> Round:
         return next(each for each in self.after(step) if purpose in each.parts)
+
+    def evaluation_shots(self, step: int) -> int | None:
+        """What a row gets in the evaluation after `step`, if there is one."""
+        if step not in self.schedule.evaluations or not self.rows["evaluation"]:
+            return None
+        return self.holding("evaluation", step).shots_of("evaluation")
 
     def apart(self, step: int) -> list[Round]:
         return [self.alone(purpose, step, shots) for purpose, shots in self._due(step).items()]

@@ -65,6 +65,7 @@ class Schedule:
     ridges: tuple[float, ...] = (0.0,)  # the linear encoding's penalty: one for all members, or one for each
     mixing_pace: float = 1.0  # the linear encoding's learning rate, as a share of the other weights'
     skipped: int = 0  # steps that another schedule took, before this one took over
+    first_shots: int | None = None  # that a row had in that schedule's first evaluation
     shared: tuple[int, ...] = ()  # the steps after which all that is due goes into one submission
     groups: Grouping | None = None  # the slots that shift together; None where each shifts alone
     closing: Closing | None = None

@@ -85,8 +85,8 @@ def test_a_run_shows_what_the_circuit_adds_and_apply_scores_new_rows(tmp_path, c
     result = hwqnn.open_run(tmp_path / "run").result
     found, baselines = result.observed.metrics, result.baselines
     assert result.warning is None and found.accuracy == result.observed.test_accuracy[-1] > 0.9
-    # Without entanglers the RYs merge into one, whose stripes cannot enclose a disc either.
-    assert max(baselines.linear, baselines.no_circuit, baselines.no_entanglers) < 0.85 < baselines.svm
+    assert max(baselines.linear, baselines.no_circuit) < 0.85 < baselines.svm
+    assert baselines.no_entanglers >= found.accuracy - 0.03  # one qubit can enclose a disc
     predicted = run.model.predict(frame[120:], shots="exact")
     assert found.confusion == metrics.confusion_matrix(frame.y[120:], predicted).tolist()
 
@@ -104,10 +104,10 @@ def test_a_linear_map_for_the_circuit_solves_a_linear_problem():
         assert baselines.no_circuit == pytest.approx(baselines.linear, abs=margin)
 
 
-def test_a_head_on_a_circuit_that_needs_its_entanglers_is_still_predicted():
+def test_features_that_only_entanglers_carry_still_reach_the_product_states():
     fields = {"data": "breast_cancer", "model": {"head": "linear"}, "training": {"steps": 1}}
     baselines = hwqnn.predict(QUICK | fields | {"forecast": {"members": 0}}).baselines
-    assert baselines.no_entanglers is None and baselines.no_circuit > 0.9
+    assert baselines.no_entanglers > 0.9 and baselines.no_circuit > 0.9
 
 
 def test_without_training_every_row_is_scored_once(tmp_path):

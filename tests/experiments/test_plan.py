@@ -18,7 +18,11 @@ from sklearn.datasets import load_iris
 from hwqnn.backends.protocol import Cost
 from hwqnn.data.dataset import load_samples
 from hwqnn.data.splits import FOLDS
+from hwqnn.devices.catalog import in_service, offline_device
+from hwqnn.errors import HwqnnError
 from hwqnn.experiments.search.candidates import Candidate, Candidates
+from hwqnn.experiments.search.report import plan_text
+from hwqnn.experiments.search.result import PlanResult
 from hwqnn.experiments.search.search import SearchSpace, _Search
 from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import Experiment
@@ -111,6 +115,53 @@ def test_twirling_and_decoupling_are_tried_where_they_can_be_applied(plan):
     assert Experiment(load_job("job-planned.yaml")).price.usd == result["choice"]["cost"]["usd"]
     assert "needs an IBM device" in plan(two_irises(), "--suppression", "XX", device="fake_garnet")[2]
     assert "--suppression holds 'XX+XY4'" in plan(two_irises(), "--suppression", "XX+XY4")[2]
+
+
+def test_every_device_in_service_has_a_stand_in_of_its_own_chip_or_none():
+    found = in_service()
+    assert {"ibm_fez", "ibm_phoenix", "ionq_forte", "iqm_garnet"} <= found.keys()
+    assert not {"ibm_torino", "rigetti_ankaa", "sv1"} & found.keys() and found["ibm_phoenix"] is None
+    assert all(offline_device(fake).profile.name == name for name, fake in found.items() if fake)
+
+
+def test_all_devices_are_listed_with_their_best_or_with_the_reason(plan, monkeypatch):
+    stand_ins = {"a": "fake_armonk", "b": "fake_manila", "c": "fake_lima", "d": "fake_ibex", "e": None}
+    monkeypatch.setattr("hwqnn.experiments.search.search.in_service", lambda: stand_ins)
+    options = ("--devices", "all", "--encoding", "reuploading", "--suppression", "none", "--report", "p.html")
+    result = plan(two_irises(), *options, "--json", budget={"usd": 100})
+    entries = {entry["device"]: entry for entry in result["devices"]}
+    reasons = {name: entry["note"] for name, entry in entries.items() if entry["best"] is None}
+    assert entries.keys() - reasons.keys() == {"fake_manila", "fake_lima"}
+    assert "qubit" in reasons["fake_armonk"] and "too dear: $" in reasons["fake_ibex"]
+    assert "No offline stand-in" in reasons["e"] and not any("armonk" in note for note in result["notes"])
+    assert entries["fake_lima"]["best"]["folds"] == entries["fake_manila"]["best"]["folds"] == FOLDS
+    chosen = entries[result["choice"]["device"]]
+    assert chosen["best"] == result["choice"] and chosen["wall_clock_seconds"] > 60
+    for shown in (plan_text(PlanResult(**result)), Path("p.html").read_text()):
+        assert all(name in shown for name in ("fake_armonk: ", "fake_ibex: ", "fake_lima", "fake_manila"))
+    assert "beside other names" in plan(two_irises(), "--devices", "all,fake_lima")[2]
+
+
+def test_a_cloud_job_asks_for_the_devices_themselves_and_survives_a_vendor_that_does_not_answer(monkeypatch):
+    def device_for(job, _):
+        if not job.device.startswith("ibm_"):
+            raise HwqnnError("No AWS credentials.")
+        return device("fake_manila")
+
+    monkeypatch.setattr("hwqnn.prediction.experiment.device_for", device_for)
+    search = _Search(Job.load({"device": "ibm_fez", "data": "iris"}))
+    assert set(search.every_device(["all"])) == {name for name in in_service() if name.startswith("ibm_")}
+    assert ("iqm_garnet", "No AWS credentials.") in search.obstacles
+
+
+def test_at_one_price_a_tie_goes_to_the_quieter_device():
+    def candidate(usd, rate, score):
+        return Candidate({}, SimpleNamespace(price=Cost(usd=usd)), None, rate, scores=[score] * FOLDS)
+
+    noisy, quiet, dear = candidate(10, 0.2, 0.952), candidate(10, 0.05, 0.95), candidate(11, 0.01, 0.95)
+    search = _Search(Job.load({"device": "fake_manila", "data": "iris"}))
+    assert search.best([noisy, dear, quiet]) is quiet
+    assert search.best([better := candidate(10, 0.2, 0.96), quiet]) is better
 
 
 def test_test_rows_have_no_say(plan):

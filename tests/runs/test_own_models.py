@@ -158,10 +158,10 @@ def test_the_packaged_jobs_learn(name, qubits, tmp_path):
     assert astuple(run.spent) == pytest.approx(astuple(run.prediction.cost))
 
 
-def test_a_head_on_a_circuit_that_needs_its_entanglers_has_no_baseline_without_them():
+def test_a_head_on_a_circuit_that_needs_its_entanglers_has_both_ablations():
     job = hwqnn.Job.load("parity").with_(QUICK | {"training.steps": 1, "model.head": "linear"})
     baselines = hwqnn.predict(job.with_({"model.circuit": None, "model.observables": ["IZ"]})).baselines
-    assert baselines.no_entanglers is None and baselines.no_circuit > baselines.guess
+    assert min(baselines.no_entanglers, baselines.no_circuit) > baselines.guess
 
 
 def test_a_saved_models_weights_find_their_places_in_its_exported_circuit(tmp_path, rng):

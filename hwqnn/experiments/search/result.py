@@ -10,6 +10,7 @@ from hwqnn.data.dataset import Dataset
 from hwqnn.data.splits import FOLDS
 from hwqnn.experiments.search.candidates import Candidate
 from hwqnn.prediction.baselines import classical_scores
+from hwqnn.prediction.waiting import wall_clock
 from hwqnn.records.record import Record
 
 _LEAST_GAIN = 0.01
@@ -27,6 +28,7 @@ class Option(Record):
     learning_rate: float | str
     suppression: list[str]  # twirling and decoupling
     cost: Cost
+    rate: float
     score: float  # accuracy, or R²: the mean over the folds
     deviation: float  # of one fold's score
     folds: int
@@ -47,10 +49,28 @@ class Option(Record):
             learning_rate=job.training.learning_rate,
             suppression=job.cloud.suppression.names,
             cost=candidate.experiment.price,
+            rate=candidate.rate,
             score=candidate.score,
             deviation=stdev(candidate.scores),
             folds=len(candidate.scores),
         )
+
+
+class DeviceResult(Record):
+    """A device's best setting and how long that would take, or else why it has none."""
+
+    device: str
+    best: Option | None = None
+    wall_clock_seconds: float | None = None  # with the queue
+    note: str = ""  # the reason, or what the time assumes
+
+    @classmethod
+    def of(cls, candidate: Candidate) -> "DeviceResult":
+        experiment = candidate.experiment
+        waits = experiment.pricing.waits(experiment.rounds)
+        seconds, note = wall_clock(experiment.device, experiment.job.cloud, experiment.price, waits)
+        best = Option.of(candidate)
+        return cls(device=best.device, best=best, wall_clock_seconds=seconds, note=note)
 
 
 class Baseline(Record):
@@ -67,6 +87,7 @@ class PlanResult(Record):
     changes: dict[str, Any]  # to the job, by dotted field
     frontier: list[Option]
     options: list[Option]
+    devices: list[DeviceResult]  # the highest score first
     baselines: list[Baseline]
     guessing: Baseline
     validation_rows: int

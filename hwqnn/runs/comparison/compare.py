@@ -61,6 +61,7 @@ def run_record(
         as_predicted=all(checks) if checks and training.finished else None,
         verdict="",
         findings=[],
+        device_gain=training.gain,
         drift=_drift(fit, scale),
         angle_error=fit.angle_error if fit else None,
         noise_as_assumed=as_assumed,

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from hwqnn.display import dollars
 from hwqnn.execution.wallet import passed
 from hwqnn.records.result import RunRecord
+from hwqnn.report.summary import gain_text
 
 _VAGUE_SCALE = 1.0  # an interval wider than this settles little
 _NOTABLE_MISFIT = 0.002
@@ -22,7 +23,7 @@ def with_words(run: RunRecord, steps: int, finished: bool) -> RunRecord:
     """
     findings = [*_noise(run)]
     if finished:
-        findings = [*_outcome(run), *findings, *_curves(run), *_course(run, steps)]
+        findings = [*_outcome(run), *_gain(run), *findings, *_curves(run), *_course(run, steps)]
     verdict = f"{_training_answer(run, steps, finished)} {_noise_answer(run)}".strip()
     return run.changed(comparison=run.comparison.changed(verdict=verdict, findings=findings))
 
@@ -62,6 +63,19 @@ def _outcome(run: RunRecord) -> Iterator[str]:
     if run.forecast and (band := run.forecast.test_accuracy):
         sentence += f"; the forecast was {shown.format(band.low[-1])} to {shown.format(band.high[-1])}"
     yield f"{sentence}."
+
+
+def _gain(run: RunRecord) -> Iterator[str]:
+    if (gain := run.comparison.device_gain) is None:
+        return
+    low, high = (gain_text(run, end, unit=False) for end in (gain.low, gain.high))
+    forecast = "" if run.device_gain is None else f"; forecast {gain_text(run, run.device_gain, unit=False)}"
+    change = f"{gain_text(run, gain.value)} at equal shots (95% interval {low} to {high}{forecast})"
+    answer = "helped" if gain.low > 0 else "did harm" if gain.high < 0 else "made no clear difference"
+    yield f"The device's steps {answer}: {change}."
+    if gain.low <= 0 and run.cost_of_scoring and run.cost_of_scoring.usd < run.cost.usd:
+        scoring = dollars(run.cost_of_scoring.usd)
+        yield f"Only scoring, with training.steps: 0, costs {scoring} in place of {dollars(run.cost.usd)}."
 
 
 def _noise(run: RunRecord) -> Iterator[str]:

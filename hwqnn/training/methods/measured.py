@@ -36,7 +36,7 @@ class MeasuredGradient(Method):
         """The gradient's variance, as a short training on the twin measures it."""
         if not problem.placement.light or not schedule.steps:
             return GradientNoise()
-        weights, ridge = start()
+        weights, ridge, _ = start()
         batch = len(problem.data.train) if schedule.optimizer == "gauss-newton" else schedule.batch
         pilot = replace(
             schedule.with_ridge(ridge),
