@@ -112,6 +112,12 @@ class Engines:
             )
         return self.state
 
+    @property
+    def joins_parities(self) -> bool:
+        """Whether outcomes are better put together from all their parities than taken from `joint`."""
+        outcomes = 2 ** len(self._circuit.readout)
+        return self._propagates and (self.state is None or outcomes * self.chosen.work < self.state.work)
+
     @cached_property
     def loss(self) -> float:
         """The mean share of an output's mean square that propagation loses, at uniform angles.

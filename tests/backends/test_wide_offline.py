@@ -63,7 +63,7 @@ def test_commuting_entanglers_are_left_out_of_a_lattices_cones_exactly(rng):
     np.testing.assert_allclose(found.means(angles, subsets), expected[:, np.array(subsets) - 1], atol=1e-11)
 
 
-def bell_pairs(qubits, observables):
+def bell_pairs(qubits, observables, readout=None):
     """Pair p is cos(θₚ/2)|01⟩ + sin(θₚ/2)|10⟩: its bits always differ, which their own means do not show."""
     turns = ParameterVector("w", qubits // 2)
     circuit = QuantumCircuit(qubits)
@@ -73,7 +73,7 @@ def bell_pairs(qubits, observables):
         circuit.cx(2 * pair, 2 * pair + 1)
         if pair:  # cancels, but keeps the pairs in one circuit with their neighbours
             circuit.cz(2 * pair - 1, 2 * pair)
-    return hwqnn.Model.from_circuit(circuit, [], turns, observables=observables)
+    return hwqnn.Model.from_circuit(circuit, [], turns, readout, observables=observables)
 
 
 @cache
@@ -128,6 +128,14 @@ def test_a_few_read_outs_of_a_wide_circuit_keep_their_joint_distribution(rng, mo
     by_cones = aer.AerDevice(chip, 0)
     assert by_cones.method(native) == "light cones"
     np.testing.assert_allclose(by_cones.probabilities(work), expected, atol=1e-11)
+
+
+def test_the_twin_draws_a_few_read_outs_whose_joint_state_it_cannot_hold(rng, monkeypatch):
+    monkeypatch.setattr("hwqnn.twin.engines.density.MAX_WIDTH", 1)
+    compiled = hwqnn.compile_model(bell_pairs(4, None, [2, 0, 1]), misreading_chip())
+    work = Work((compiled.native,), rng.uniform(-3, 3, (3, 1, compiled.native.slots)), 10**6)
+    drawn = OfflineDevice(compiled, "twin").sample("rows", work).histogram / work.shots
+    np.testing.assert_allclose(drawn, aer.AerDevice(compiled.device, 0).probabilities(work), atol=0.003)
 
 
 def test_the_whole_chip_gives_twenty_bytes_a_shot_at_each_qubits_own_probability(rng):

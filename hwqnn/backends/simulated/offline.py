@@ -12,7 +12,7 @@ import numpy as np
 from hwqnn.arrays import Floats, generator
 from hwqnn.backends.counts import HISTOGRAM_BITS, Counts, draw_counts
 from hwqnn.backends.protocol import Cost, Simulator, Work
-from hwqnn.backends.simulated.drawing import SeparateDraws, counts_of
+from hwqnn.backends.simulated.drawing import SeparateDraws, counts_of, distribution_of
 from hwqnn.backends.simulated.mismatch import Mismatch
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.native import NativeCircuit
@@ -46,7 +46,7 @@ class TwinSampler:
         twins = [self._twin(copy, tuple(sorted(in_use.difference(copy.qubits)))) for copy in work.copies]
         bits = len(work.copies[0].readout)
         if bits <= HISTOGRAM_BITS:
-            exact = [twin.distribution(work.angles[:, at]) for at, twin in enumerate(twins)]
+            exact = [_distribution(twin, work.angles[:, at]) for at, twin in enumerate(twins)]
             return draw_counts(np.stack(exact, axis=1), work.shots, self._seed, key)
         rng = generator(self._seed, f"shots {key}")
         drawn = [
@@ -63,6 +63,13 @@ class TwinSampler:
 
 def _means(twin: Twin, angles: Floats, subsets: Subsets) -> Floats:
     return 1 - 2 * twin.parities(subsets).at(angles)
+
+
+def _distribution(twin: Twin, angles: Floats) -> Floats:
+    if not twin.engines.joins_parities:
+        return twin.distribution(angles)
+    means = _means(twin, angles, tuple(range(1, 2 ** len(twin.model.readout))))
+    return distribution_of(np.insert(means, 0, 1.0, axis=1))
 
 
 def _parities_read(model: Model) -> Subsets:
