@@ -81,9 +81,11 @@ def read_gates(circuit: QuantumCircuit, qubits: Sequence[int]) -> tuple[list[Gat
 
 
 def qiskit_placement(wiring: Wiring, calibration: Calibration, free: Sequence[int]) -> list[int]:
-    """The qubit on which Qiskit's level 3 starts each wire."""
+    """The qubit on which Qiskit starts each wire."""
+    # Level 3 spends minutes on the ways to arrange a circuit's separate pieces.
+    level = 3 if CouplingMap(wiring.pairs).is_connected() else 2
     target = _calibrated_target(calibration, free)
-    layout = _transpile(wiring, target=target, optimization_level=3, seed_transpiler=0).layout
+    layout = _transpile(wiring, target=target, optimization_level=level, seed_transpiler=0).layout
     return [free[index] for index in layout.initial_index_layout(filter_ancillas=True)]
 
 
