@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from functools import cache
 from html import escape
+from statistics import median
 from typing import Any
 
 import yaml
@@ -20,6 +21,7 @@ from hwqnn.report import origin, summary, theory
 _PITCH = 40  # SVG units between neighbouring qubits
 _DRAWN_GATES = 200
 _FAINTEST = 0.001  # a rate or an error below this is drawn like it, since the colours are logarithmic
+_FAINT_SHARE = 1 / 3  # of the median; errors that are lost in shot noise would else paint all the others red
 
 _Pairs = Set[tuple[int, int]]  # couplers, the lower label first
 
@@ -141,7 +143,7 @@ def _readout_maps(run: RunRecord, calibration: Calibration, unused: _Pairs) -> d
                 "readout_map.html",
                 title=title,
                 values=values,
-                scale=Scale([max(value, _FAINTEST) for value in values.values()]),
+                scale=Scale(_raised(list(values.values()))),
                 pairs=[] if chip.dense else pairs,
                 **layout,
             )
@@ -149,6 +151,11 @@ def _readout_maps(run: RunRecord, calibration: Calibration, unused: _Pairs) -> d
         for title, values in shown.items()
         if values
     }
+
+
+def _raised(values: list[float]) -> list[float]:
+    floor = max(_FAINTEST, _FAINT_SHARE * median(values))
+    return [max(value, floor) for value in values]
 
 
 def _layout(calibration: Calibration) -> dict[str, Any]:

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import hwqnn
+from hwqnn.devices.chip_map import Scale
 from hwqnn.display import labels
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.report.origin import circuit_caption, drawn_circuit
-from hwqnn.report.page import run_page
+from hwqnn.report.page import _raised, run_page
 from hwqnn.runs.running import train_under
 from tests.circuits import device
 from tests.model.test_lattice import changed
@@ -49,6 +50,11 @@ def test_the_map_puts_each_error_on_its_own_qubit():
     assert [float(shown) for qubit, shown in mapped if qubit == "4"] == pytest.approx(
         [100 * bad.rate, 100 * bad.error], rel=0.01
     )
+
+
+def test_errors_lost_in_shot_noise_leave_the_usual_ones_pale():
+    errors = [0.0] * 20 + [0.025] * 120 + [0.14] * 16
+    assert Scale(_raised(errors)).share(0.025) < 0.5
 
 
 def test_a_wide_circuit_is_drawn_in_part_and_its_qubits_as_ranges():
