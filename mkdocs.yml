@@ -32,6 +32,7 @@ nav:
       - guides/braket.md
       - guides/data.md
       - guides/own-model.md
+      - guides/whole-chip.md
       - guides/past-jobs.md
       - guides/planning.md
       - guides/runs.md

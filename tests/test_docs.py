@@ -150,6 +150,15 @@ def test_a_model_of_ones_own(reader, no_page):
         assert 0.8 < run.history.test_accuracy[-1] == pytest.approx(accuracy, abs=0.1)
 
 
+def test_the_whole_chip(reader, no_page, capsys):
+    reader.follow("docs/guides/whole-chip.md")
+    reservoir = hwqnn.open_run("reservoir")
+    assert len(reservoir.result.comparison.readouts) == 156 and reservoir.history.test_accuracy[-1] > 0.85
+    assert reader.names["columns"].shape == (80, 180)
+    kernel, qcnn = map(float, capsys.readouterr().out.split()[-2:])
+    assert kernel > 0.9 and qcnn > 0.8
+
+
 def test_planning(reader):
     reader.follow("docs/guides/planning.md")
     assert hwqnn.Job.load("iris-planned.yaml").model.layers

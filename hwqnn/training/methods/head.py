@@ -26,7 +26,7 @@ from hwqnn.training.schedule import Schedule, ShotRule
 from hwqnn.training.sizes import MOST_SHOTS, filled_shots, with_probes
 from hwqnn.training.spec import TrainingSpec
 
-# `benchmarks.head_alone` shows what more would add. A regression keeps all its shot noise in its error.
+# A class survives some shot noise, which the head averages over its outputs. A regression keeps it as error.
 SHOTS = {"classification": 64, "regression": 256}
 _OF_GRADIENTS = ("optimizer", "learning_rate", "gradient", "evaluations", "patience")
 _OF_THE_CIRCUIT = ("l2", "ridge")  # which `start: twin` still trains
