@@ -11,6 +11,7 @@ measured.
 from collections import defaultdict
 
 import numpy as np
+from scipy import stats
 
 from benchmarks.real_counts import FOLDER, read_set
 
@@ -123,9 +124,11 @@ if __name__ == "__main__":
         unseen = read_pairs()[1::2]
         errors = {key: np.array([held_out_error(pair, key) for pair in unseen]) for key in CANDIDATES}
         for key, own in errors.items():
-            better = np.sum(own < errors["none"])
+            gains = errors["none"] - own
+            reach = stats.t.ppf(0.975, len(gains) - 1) * stats.sem(gains)
             print(
-                f"{CANDIDATES[key]:38} {np.sqrt(np.mean(own**2)):.4f}, better on {better} of {len(own)} pairs"
+                f"{CANDIDATES[key]:38} {np.sqrt(np.mean(own**2)):.4f}, better on {np.sum(gains > 0)} of "
+                f"{len(own)} pairs, by {gains.mean():.4f} ± {reach:.4f} (95%)"
             )
     else:
         print(f"{FOLDER / 'hardware'} is absent, so nothing was measured.")

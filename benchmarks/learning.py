@@ -1,6 +1,6 @@
 """What learning does on counts from real devices: its error, its range, and the joint counts.
 
-    python -m benchmarks.learning [SET ...] [--splits 5]
+    python -m benchmarks.learning [SET ...] [--splits 5] [--wide-splits 2]
 
 Each split fits half of a set's circuits, at most 40, and scores the rest. Circuits that only prepare a bit
 string are not used. Without the public counts nothing is measured.
@@ -8,6 +8,7 @@ string are not used. Without the public counts nothing is measured.
 
 import argparse
 from collections import defaultdict
+from functools import cache
 from time import process_time
 
 import numpy as np
@@ -22,7 +23,7 @@ HAD_A_SAY = ("garnet_trotter_w0", "garnet_trotter_w2", "vqe4_marrakesh_0520_1632
 MOST_FITTED = 40
 MOST_SCORED = 60
 DRAWS = 39  # the second lowest and the second highest then bound a 90% range
-SLOW_SECONDS = 4.0  # a set whose fit takes longer gets one split
+MOST_QUICK_BITS = 4  # a set with wider circuits is slow, and gets fewer splits
 
 
 class Scored:
@@ -91,17 +92,14 @@ def one_split(counted, scored_at, seed):
     }
 
 
-def measure(counted, splits, known):
-    """Each figure, for each split. `known` keeps the circuits' pieces."""
+def measure(counted, splits):
+    """Each figure, for each split."""
 
+    @cache
     def scored_at(index):
-        if index not in known:
-            known[index] = Scored(counted.circuits[index], counted.counts[index], counted.device.typical())
-        return known[index]
+        return Scored(counted.circuits[index], counted.counts[index], counted.device.typical())
 
-    results = [one_split(counted, scored_at, 0)]
-    if results[0]["seconds"] < SLOW_SECONDS:
-        results += [one_split(counted, scored_at, seed) for seed in range(1, splits)]
+    results = [one_split(counted, scored_at, seed) for seed in range(splits)]
     return {key: np.array([result[key] for result in results]) for key in results[0]}
 
 
@@ -118,6 +116,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("sets", nargs="*")
     parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("--wide-splits", type=int, default=2)
     options = parser.parse_args()
     if not (FOLDER / "hardware").is_dir():
         print(f"{FOLDER / 'hardware'} is absent, so nothing was measured.")
@@ -125,7 +124,8 @@ def main():
     held = defaultdict(list)
     for name in options.sets or set_names():
         counted = read_set(name).only("main")
-        figures = measure(counted, options.splits, {})
+        is_wide = counted.circuits[0].num_clbits > MOST_QUICK_BITS
+        figures = measure(counted, options.wide_splits if is_wide else options.splits)
         print(line(name, figures), flush=True)
         held[counted.vendor, name in HAD_A_SAY].append(figures["held"].mean())
     for (vendor, had_a_say), shares in sorted(held.items()):

@@ -116,7 +116,7 @@ class Belief:
     Attributes:
         scale_spread: The standard deviation of ln scale.
         learned: The terms that counts have spoken of. Every other has its prior spread.
-        unexplained: The RMS error of P(1), beyond shot noise, that no term explained.
+        unexplained: The RMS error of P(1), beyond shot noise, that no term explained or few counts hid.
         outputs: How many measured frequencies it rests on; 0 for the prior.
         date: When the latest of them was measured, if known.
         hidden: The share of the estimated scale that is really the mean effect of coherent errors too

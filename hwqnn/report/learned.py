@@ -104,7 +104,7 @@ def headline(noise: Noise) -> str:
     return (
         f"Learned from {plural(belief.outputs, 'measured output')} ({moment(belief.date)}): the noise is "
         f"{noise.scale:.2f} times the calibration's (90% range {low:.2f} to {high:.2f}). Beyond shot noise, "
-        f"an RMS error of {significant(belief.unexplained, 2)} in P(1) is unexplained."
+        f"an RMS error of {significant(belief.unexplained, 2)} in P(1) may be unexplained."
     )
 
 

@@ -140,10 +140,11 @@ def _run(path: Path, device: Device) -> _Source:
         if not keys:
             return before
         new = [each for key in keys for each in measured[key]]
-        simulated = not experiment.device.is_qpu
-        fit = fit_noise(
-            _with_working(before, uses), new, model=experiment.model, date=date, simulated=simulated
-        )
+        working, simulated = _with_working(before, uses), not experiment.device.is_qpu
+        with progress("Learning the noise") as advance:
+            fit = fit_noise(
+                working, new, model=experiment.model, date=date, simulated=simulated, advance=advance
+            )
         return fit.counting([mark for key in keys for mark in marks[key]]).device
 
     return _Source(path, date, update)

@@ -3,45 +3,28 @@
 See docs/reference/noise.md.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import exp, sqrt
-from time import monotonic
 
 import numpy as np
 
-from hwqnn.arrays import Floats, generator
+from hwqnn.arrays import Floats
 from hwqnn.devices.belief import FACTORS, Belief, Prior, Term
 from hwqnn.devices.calibration import part_name
 from hwqnn.devices.device import Device
 from hwqnn.devices.noise import Noise
-from hwqnn.display import duration
 from hwqnn.model.model import Model
+from hwqnn.twin.convergence import Advance, settle
 from hwqnn.twin.outcomes import Outcomes, joint_responses
 from hwqnn.twin.patches import untie
-from hwqnn.twin.posterior import FIRST_WIDTH, SHARED, Group, grouped, prior_width
+from hwqnn.twin.posterior import SHARED, Group, grouped
 from hwqnn.twin.responses import Measured, responses
 
 __all__ = ["Fit", "Measured", "fit_noise"]
 
-Advance = Callable[[int, int, str], None]
-
-_LEAST_ITERATIONS = 4  # the priors' widths follow the fit, so its first steps can look settled too soon
-_AT_FULL_PACE = 10  # a fit that has not settled by then may be swinging, so its steps are halved
-_USUAL_ITERATIONS = 12  # of a fit to real counts, for the time to expect
-_ITERATIONS = 30  # bounds the time of one that never settles
-# Prior spreads.
-_ANY_SCALE = 2.0  # of the scale's logarithm: a factor of 7 either way, so the counts decide
-_ANY_DRIFT = 1.0  # the noise may change by its own size over a run
-_NO_DRIFT = 1e-9  # holds the drift at 0, with the same equations
-_ANGLE_SPREADS = np.concatenate([[0.0], np.geomspace(0.01, 0.6, 100)])
-_ANGLE_EVIDENCE = 6.0  # the log of a likelihood ratio that chance reaches under once in a thousand times
-_CURVED = 0.12  # errors in the angles from which the fit can end in a false minimum, in radians
-_STUCK_MISFIT = 1.6  # χ² for each output, which shot noise alone leaves near 1
-_MOST_STUCK = 4  # only the worst groups are restarted, since each restart costs about as much as their fit
-_RESTARTS = 4  # of each, since a random start may end in a false minimum too
-_SLACKS = (0.3, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.0, 0.0)
+_ANY_SCALE = 2.0  # the spread of the scale's logarithm: a factor of 7 either way, so the counts decide
 _MOST_HIDDEN = 0.5
 _MOST_ANGLES = 600  # of one copy; the fit takes time as their cube
 _WORDS = {
@@ -112,9 +95,6 @@ def fit_noise(
 ) -> Fit:
     """Update a device's belief with measured frequencies, by Gauss–Newton and Laplace's approximation.
 
-    A frequency f from K shots is taken as Gaussian about the twin's output y, with the variance
-    y(1 − y)/K + u². The unexplained error u is the least that leaves χ² no larger than chance would.
-
     Args:
         device: Its belief is the prior, or the typical device's if it has none. So fits can be chained.
         measurements: The counts. They are thinned where they are many, or the circuit is slow.
@@ -154,13 +134,9 @@ def fit_noise(
     middle = np.average(
         np.concatenate([np.ravel(response.measured.progress) for response in found]), weights=shots
     )
-    covariance, angle_spread, unexplained = _converge(
+    covariance, angle_spread, unexplained, possible = settle(
         groups, noise.scale, belief, float(middle), drift, advance
     )
-    if angle_spread > _CURVED and _free_stuck(groups, noise.scale, float(middle), angle_spread):
-        covariance, angle_spread, unexplained = _converge(
-            groups, noise.scale, belief, float(middle), drift, advance
-        )
 
     rise, slope = groups[0].point[:SHARED].tolist()
     scale, (spread, slope_error) = noise.scale * exp(rise), np.sqrt(covariance.diagonal()).tolist()
@@ -171,7 +147,7 @@ def fit_noise(
     }
     count = sum(response.outputs or response.measured.ones.size for response in found)
     outputs = belief.outputs + count
-    lasting = sqrt((belief.outputs * belief.unexplained**2 + count * unexplained**2) / outputs)
+    lasting = sqrt((belief.outputs * belief.unexplained**2 + count * possible**2) / outputs)
     learned = tuple(group.learned() for group in groups if group.terms)
     effect, size = sum(
         (group.hidden_contraction(scale) for group in groups if group.terms), np.array([0, 1e-12])
@@ -204,99 +180,6 @@ def _before(device: Device, date: datetime | None) -> Noise:
     if date and belief.date and date > belief.date:
         return device.noise.aged(device.calibration, (date - belief.date).total_seconds() / 86400)
     return device.noise
-
-
-def _converge(
-    groups: list[Group], scale: float, belief: Belief, middle: float, drift: bool, advance: Advance
-) -> tuple[Floats, float, float]:
-    """Move the groups to the best point. Returns the covariance of g, the angles' spread and u."""
-    spreads = _ANGLE_SPREADS if any(group.angles for group in groups) else _ANGLE_SPREADS[:1]
-    unexplained, best = 0.0, 0
-    width = 1.0 if belief.outputs else FIRST_WIDTH  # of the scale's prior, in units of its usual spread
-    started = monotonic()
-    for iteration in range(_ITERATIONS):
-        expected = min(max(_USUAL_ITERATIONS, iteration + 2), _ITERATIONS)
-        seconds = (monotonic() - started) / max(iteration, 1) * (expected - iteration)
-        advance(iteration, expected, f"fitting, about {duration(seconds)} more" if iteration else "fitting")
-        precision = np.diag([(width * belief.scale_spread) ** -2, (_ANY_DRIFT if drift else _NO_DRIFT) ** -2])
-        for group in groups:
-            group.linearize(scale * exp(groups[0].point[0]), middle)
-        # The samples' own scatter would count against every spread but the smallest, so it is left out here.
-        solutions, covariances, evidence = _shared(groups, precision, unexplained, spreads, averaged=True)
-        evidence[0] += _ANGLE_EVIDENCE / 2 if best else _ANGLE_EVIDENCE
-        previous, best = best, int(evidence.argmax())
-        if any(group.is_sampled for group in groups):
-            solutions, covariances, _ = _shared(groups, precision, unexplained, spreads, averaged=False)
-        targets, freedoms = zip(
-            *(group.solve(solutions[best], spreads[best]) for group in groups), strict=True
-        )
-
-        changes = np.concatenate(
-            [group.changes(target) for group, target in zip(groups, targets, strict=True)]
-        )
-        residuals = np.concatenate([group.residuals for group in groups]) - changes
-        variances = np.concatenate([group.shot_variances for group in groups])
-        used = variances + unexplained**2
-        unexplained = _unexplained(residuals, variances, sum(freedoms))
-        for group, target in zip(groups, targets, strict=True):
-            group.move(target, 1.0 if iteration < _AT_FULL_PACE else 0.5)
-        if not belief.outputs:
-            width = float(
-                prior_width((groups[0].point[0] ** 2 + covariances[best, 0, 0]) / belief.scale_spread**2)
-            )
-        steady = abs(best - previous) <= 1 and abs(np.mean((variances + unexplained**2) / used) - 1) < 0.05
-        settled = steady and np.sum(changes**2 / used) < 0.1 + 0.005 * sum(freedoms)
-        if settled and iteration + 1 >= _LEAST_ITERATIONS:
-            break
-    return covariances[best], float(spreads[best]), unexplained
-
-
-def _free_stuck(groups: list[Group], scale: float, middle: float, angle_spread: float) -> bool:
-    """Large errors in the angles leave false minima. Restart the worst groups; True if one did better."""
-    rng = generator(0, "restarts")
-    shared = groups[0].point[:SHARED].copy()
-    scale *= exp(shared[0])
-    turning = [index for index, group in enumerate(groups) if group.angles]
-    freed = False
-    for index in sorted(turning, key=lambda index: -groups[index].misfit)[:_MOST_STUCK]:
-        for _ in range(_RESTARTS):
-            if groups[index].misfit < _STUCK_MISFIT:
-                break
-            trial = groups[index].restarted(angle_spread / 2, rng)
-            # A wide error at first keeps the steps short.
-            for slack in _SLACKS:
-                trial.linearize(scale, middle)
-                trial.reduce(slack, np.array([angle_spread]), averaged=False)
-                trial.move(trial.solve(shared, angle_spread)[0], 1.0)
-            trial.linearize(scale, middle)
-            if trial.misfit < 0.9 * groups[index].misfit:
-                groups[index], freed = trial, True
-    return freed
-
-
-def _shared(
-    groups: list[Group], precision: Floats, unexplained: float, spreads: Floats, *, averaged: bool
-) -> tuple[Floats, Floats, Floats]:
-    """For each spread of the angles' errors: the best g, its covariance, and the counts' log likelihood."""
-    reduced = [group.reduce(unexplained, spreads, averaged) for group in groups]
-    systems = np.sum([system for system, _ in reduced], axis=0)
-    covariances = np.linalg.inv(systems[..., :SHARED] + precision)
-    solutions = (covariances @ systems[..., SHARED:])[..., 0]
-    evidence = np.sum([likelihood for _, likelihood in reduced], axis=0)
-    evidence += ((solutions * systems[..., SHARED]).sum(axis=1) + np.linalg.slogdet(covariances)[1]) / 2
-    return solutions, covariances, evidence
-
-
-def _unexplained(residuals: Floats, variances: Floats, fitted: float) -> float:
-    """The u for which Σ r²/(v + u²) is two standard deviations above its mean, or else 0."""
-    freedom = max(1.0, len(residuals) - fitted)
-    allowed, extra = freedom + 2 * sqrt(2 * freedom), 0.0
-    for _ in range(50):  # Newton's method, which rises to the root of a convex function
-        terms = residuals**2 / (variances + extra)
-        if terms.sum() <= 1.001 * allowed:
-            break
-        extra += (terms.sum() - allowed) / (terms / (variances + extra)).sum()
-    return sqrt(extra)
 
 
 def _outlier(terms: dict[Term, float], scale: float, prior: Prior) -> str | None:

@@ -52,6 +52,7 @@ class Group:
         self._means = np.array([estimates.get(term, 0.0) for term in self.terms])
         self._spreads = np.array([prior.spreads[term.kind] for term in self.terms])
         self._is_factor = np.array([term.kind in FACTORS for term in self.terms], dtype=bool)
+        self._is_misread = np.array([term.kind.startswith("misread") for term in self.terms], dtype=bool)
         self._angle_units, self.z = angle_units, slice(SHARED, SHARED + len(self.terms))
         column = {term: SHARED + index for index, term in enumerate(self.terms)}
         self.angles: dict[tuple[int, ...], slice] = {}  # the columns of each copy's errors
@@ -114,6 +115,7 @@ class Group:
         if self._covariance.any():
             self._widen_prior()
         self._tables, self._by_scale, variances = [], [], [np.empty(0)]
+        effects = [np.empty(0)]
         values = self.values
         for response, columns in zip(self.responses, self._columns, strict=True):
             circuit, sent, ones, shots, progress, _ = response.measured
@@ -134,6 +136,8 @@ class Group:
             table = np.concatenate([*slopes, (ones / shots - expected)[..., None]], axis=-1)
             table = table.reshape(len(angles), ones.size, -1)
             self._by_scale.append(by_scale.mean(axis=0)[..., 0])
+            by_readout = by_term[..., self._is_misread[own]].sum(axis=-1)
+            effects.append((by_scale[..., 0] - by_readout).mean(axis=0).ravel())
             mean = expected.mean(axis=0)
             own_variances = (np.maximum(mean * (1 - mean), _LEAST_VARIANCE) / shots).ravel()
             if response.correlation is not None:  # turn to the axes along which shot noise is independent
@@ -147,6 +151,7 @@ class Group:
             [np.empty(0), *(table[..., -1].mean(axis=0) for table in self._tables)]
         )
         self.shot_variances = np.concatenate(variances)
+        self.gate_effects = np.concatenate(effects)  # how far the noise before the readout moves each output
 
     def _widen_prior(self) -> None:
         at = self._fresh

@@ -1,5 +1,6 @@
 """The fitter on devices whose noise is known, and the marginals of wide circuits."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -16,6 +17,7 @@ from hwqnn.twin.engines.fusion import Fused
 from hwqnn.twin.engines.paths import sample_paths
 from hwqnn.twin.engines.timeline import timed
 from hwqnn.twin.fit import Measured, fit_noise
+from hwqnn.twin.marginals import marginals_under
 from hwqnn.twin.rate import estimate_rates, random_angles
 from hwqnn.twin.windows import window
 from tests.circuits import device
@@ -231,3 +233,52 @@ def test_a_wide_circuit_is_fitted_patch_by_patch_from_windows(rng, monkeypatch):
     assert max(len(group.terms) for group in noise.belief.learned) <= 100
     before, after = (np.std((outputs(each) - truth)[128:]) for each in (fez.typical().noise, noise))
     assert after < 0.35 * before
+
+
+def test_few_deep_circuits_on_a_device_with_unknown_errors_leave_an_honest_range(rng):
+    """Each circuit meets slightly other phases, for which the twin has no term."""
+    fez, held = device("fake_fez"), []
+
+    def measured(circuit, hidden):
+        moved = {
+            term: x + 0.01 * rng.standard_normal() * (term.kind == "z") for term, x in hidden.terms.items()
+        }
+        return hwqnn.noisy_probabilities(circuit, replace(fez, noise=Noise(hidden.scale, moved)))
+
+    for hidden in fez.typical().draws(6, seed=0):
+        circuits = [repeated_layer(steps, rng.uniform(-3, 3, 3)) for steps in (6, 8, 10, 7, 9, 11)]
+        chances = [measured(circuit, hidden) for circuit in circuits]
+        outcomes = [rng.multinomial(20_000, row) for row in chances[:3]]
+        counts = [{f"{bits:03b}": count for bits, count in enumerate(row)} for row in outcomes]
+        draws = hwqnn.learn_noise(fez, circuits[:3], counts).draws(39, seed=1)
+        for circuit, row in zip(circuits[3:], chances[3:], strict=True):
+            drawn = np.sort(marginals_under(circuit, fez, draws), axis=0)
+            truth = row @ (np.arange(8)[:, None] >> np.arange(3) & 1)
+            held.append((drawn[1] <= truth) & (truth <= drawn[-2]))
+    assert np.mean(held) > 0.8
+
+
+def repeated_layer(steps, turns):
+    circuit = QuantumCircuit(3, 3)
+    for _ in range(steps):
+        for qubit, turn in enumerate(turns):
+            circuit.rz(turn, qubit)
+            circuit.sx(qubit)
+        circuit.cz(0, 1)
+        circuit.cz(1, 2)
+    circuit.measure(range(3), range(3))
+    return circuit
+
+
+def test_error_that_few_counts_could_hide_widens_the_belief_but_is_not_reported_as_found(rng):
+    fit = fit_noise(device("fake_fez"), [measure(copies()[0], Noise(1.0), rng, rows=8)], model=MODEL)
+    assert fit.unexplained == 0 and fit.device.noise.belief.unexplained > 0.001
+
+
+def test_a_fit_says_how_far_it_is_and_how_long_the_rest_may_take(rng):
+    told = []
+    counts = [measure(copies()[0], Noise(2.0), rng)]
+    fit_noise(device("fake_fez"), counts, model=MODEL, advance=lambda *said: told.append(said))
+    assert [done for done, _, _ in told] == list(range(len(told)))
+    assert all(done < total for done, total, _ in told)
+    assert re.fullmatch(r"fitting, about [\d.]+ s more", told[-1][2])
