@@ -3,7 +3,7 @@
 See docs/reference/theory.md.
 """
 
-from math import exp, expm1, inf, log, log1p, sqrt, tanh
+from math import exp, expm1, inf, log, sqrt, tanh
 
 from hwqnn.theory import premises
 from hwqnn.theory.bound import LARGEST_LOG, Bound, log_of, log_sum
@@ -52,7 +52,7 @@ def tightened_run(given: Premises) -> Bound:
 
 def shot_epsilon(rate: float, readouts: int = 1) -> float:
     """One shot is randomized response: ε₀ = ln[(1 − p̃ + p̃r)/(p̃r)], with r = 2^−readouts."""
-    return log1p((1 - rate) * 2**readouts / rate) if rate else inf
+    return log_sum(0.0, log_of((1 - rate) / rate) + readouts * log(2)) if rate else inf
 
 
 def _composed(given: Premises, circuits: int, pure: bool) -> float:

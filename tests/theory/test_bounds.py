@@ -11,6 +11,7 @@ from hwqnn.theory import premises as constants
 from hwqnn.theory.bounds import BoundPair, Premises, evaluate
 from hwqnn.theory.generalization import certificate, clopper_pearson
 from hwqnn.theory.gradient import gradient_mean, gradient_variance, noisy_output
+from hwqnn.theory.privacy import shot_epsilon
 
 DU = {"weights": 15, "shots": 20, "batches": 280, "samples": 280, "steps": 400, "rate": 0.058}
 ZHU = {"weights": 12, "shots": None, "batches": 1, "samples": 114, "steps": 5, "learning_rate": 0.01}
@@ -233,3 +234,9 @@ def test_errors_from_python_name_arguments_and_no_flags():
         Premises.from_numbers(weights=3, shots=None, steps=1, learning_rate=-1)
     with pytest.raises(InputError, match=r"^`batches` is 9, but `samples` is 5"):
         Premises.from_numbers(weights=3, shots=None, steps=1, batches=9, samples=5)
+
+
+def test_a_shots_epsilon_holds_more_outcomes_than_a_float_can_count():
+    assert shot_epsilon(0.2, 3) == pytest.approx(log(1 + 4 * 8))
+    assert shot_epsilon(0.2, 2000) == pytest.approx(2002 * log(2))
+    assert shot_epsilon(1.0, 2000) == 0
