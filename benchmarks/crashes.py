@@ -17,6 +17,8 @@ import tests.conftest  # noqa: F401 (an empty home, no credentials, and sockets 
 from tests.cloud.crashes import Launcher, TorchLoop, fill_disk, kill, least_budget, run_through
 from tests.cloud.jobs import write_job
 
+DEVICES = ["ibm_manila", "iqm_garnet", "ionq_forte", "sv1"]
+WIDE_DEVICES = ["ibm_fez", "iqm_emerald"]
 FROM_TWIN = {
     "training": {"start": "twin", "starts": 1, "steps": 4, "shots": 100},
     "execution": {"copies": 1},
@@ -66,7 +68,7 @@ def endure(launcher, device, folder, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("devices", nargs="*", default=["ibm_manila", "iqm_garnet", "ionq_forte", "sv1"])
+    parser.add_argument("devices", nargs="*")
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--faults", type=float, default=0.0, help="the share of requests and jobs that fail")
     parser.add_argument("--harm", choices=["kill", "disk"], default="kill")
@@ -82,7 +84,7 @@ def main():
         parser.error("--twin and --wide are different jobs.")
     problems = []
     with Launcher() as launcher:
-        for device in options.devices:
+        for device in options.devices or (WIDE_DEVICES if options.wide else DEVICES):
             with tempfile.TemporaryDirectory() as folder:
                 problems += endure(launcher, device, Path(folder), options)
     raise SystemExit(bool(problems))
