@@ -94,7 +94,7 @@ def _candidates(call: Call) -> Iterator[tuple[np.ndarray, Floats]]:
         yield scale * rows, scale * weights
     units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     bits = (rows > 0.5).astype(int)
-    for special in (units, bits, 1 - bits, np.eye(*rows.shape, dtype=int)):
+    for special in (units, bits, 1 - bits, np.eye(len(rows), call.features, dtype=np.int64)):
         yield special, weights
     for scale in CHECKED_SCALES:
         yield scale * rows, call.start

@@ -24,7 +24,8 @@ _PATCHING = RLock()
 @contextmanager
 def accepting_unknowns(qml: Any) -> Iterator[None]:
     """These operations inspect their numbers as they are made. Meanwhile, they keep unknowns as they are."""
-    kinds = {qml.BasisState: _bits, qml.StatePrep: _amplitudes, qml.MottonenStatePreparation: _amplitudes}
+    kinds: dict[Any, Callable[..., Unknowns]] = {qml.BasisState: _bits}
+    kinds |= dict.fromkeys((qml.StatePrep, qml.MottonenStatePreparation), _amplitudes)
     with _PATCHING, ExitStack() as stack:
         for kind, shaped in kinds.items():
             stack.enter_context(patch.object(kind, "__init__", _keeping(qml, kind.__init__, shaped)))
@@ -65,7 +66,7 @@ def _keeping(qml: Any, make: Callable[..., None], shaped: Callable[..., Unknowns
     return __init__
 
 
-def _bits(given: Unknowns, qubits: int, padding: None) -> Unknowns:
+def _bits(given: Any, qubits: int, padding: None) -> Unknowns:
     if not given.ndim:  # a whole number, whose binary digits are the bits
         powers = 2 ** np.arange(qubits)[::-1]
         digits = np.concatenate([given[None] // powers[:1], given // powers[1:-1] % 2, given[None] % 2])

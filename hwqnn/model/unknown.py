@@ -88,7 +88,7 @@ _TORCH_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "normalize": _normalize,
     "var": _variance,
     "std": lambda *arguments, **options: np.sqrt(_variance(*arguments, **options)),
-    "repeat": lambda a, *counts: np.tile(a, np.ravel(counts)),
+    "repeat": lambda a, *counts: np.tile(a, np.ravel(counts).tolist()),
     "transpose": np.swapaxes,
     "numel": lambda a: int(np.size(a)),
     "norm": lambda a, ord=None, **axes: np.linalg.norm(a, None if ord == "fro" else ord, **axes),
