@@ -3,9 +3,11 @@
 See docs/reference/training.md.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from math import ceil
 
 import numpy as np
 
@@ -29,7 +31,8 @@ from hwqnn.training.spec import TrainingSpec
 # `benchmarks.whole_chip defaults` varies these, on other data than the results are reported on.
 STEPS_FROM_RANDOM = 14  # the closing fit included
 STEPS_FROM_TRAINED = 4  # where the job asks for the device's gradients; otherwise the closing fit is all
-BATCH = 400  # a head needs more rows than it has outputs; at two layers, one of IBM's jobs holds these
+BATCH = 400  # a head needs more rows than it has outputs
+_LEAST_SHARE = 0.75  # of that batch, down to which rows are given up to save a submission at every step
 TURN_FROM_RANDOM = 0.25  # of the first step, as an RMS in radians; it falls to a tenth
 TURN_FROM_TRAINED = 0.05
 RIDGE = 0.2  # a wide circuit has many angles to spread the work over, and so needs little
@@ -86,7 +89,27 @@ class Alternating(ParameterShift):
             schedule = replace(schedule, repeats=_REPEATS, closing=closing)
         if schedule.steps == 1 and schedule.shots:
             schedule = replace(schedule, batch=closing.rows, shots=ShotRule(*[closing.shots] * 3))
+        elif schedule.steps and schedule.shots:
+            if training.batch == "auto":
+                schedule = replace(schedule, batch=cls._filling_batch(problem, schedule))
+            if not problem.trained and training.evaluation_shots == "auto":  # a random head only guesses
+                schedule = replace(schedule, evaluations={**schedule.evaluations, 0: schedule.step_shots(0)})
         return with_probes(problem, cls, schedule)
+
+    @classmethod
+    def _filling_batch(cls, problem: Problem, schedule: Schedule) -> int:
+        """The schedule's batch, less any rows that would spill into one more submission."""
+        pricing = problem.pricing
+
+        def submissions(batch: int) -> int:
+            rows = cls.step_rows(replace(schedule, batch=batch), problem.copies)
+            return pricing.measurement(rows, schedule.step_shots(0)).submissions
+
+        batches = range(ceil(_LEAST_SHARE * schedule.batch), schedule.batch + 1)
+        fewest = submissions(batches[0])
+        if submissions(batches[-1]) > fewest + len(pricing.folds):  # the device splits any step many times
+            return schedule.batch
+        return batches[bisect_right(batches, fewest, key=submissions) - 1]
 
     @classmethod
     def rounds(cls, model: Model, data: Dataset, schedule: Schedule, copies: int, probe_rows: int) -> Rounds:
