@@ -74,7 +74,7 @@ def job_of(data="mnist", device="fake_fez", begin="twin", changes=None):
 
 
 def scores(options):
-    """Each run is on the offline device. The SVM is the better of those on standardized and on raw columns."""
+    """On the offline device. The SVM's score is the better of those on standardized and raw columns."""
     for data in options.data or REPORTED:
         for device in options.device or ("fake_fez", "fake_emerald"):
             for begin in options.start or STARTS:
@@ -84,9 +84,10 @@ def scores(options):
                 train, test = (rows.labels.nearest(split.targets) for split in (rows.train, rows.test))
                 raw = SVC().fit(rows.train.columns, train).score(rows.test.columns, test)
                 print(
-                    f"{data}, {device} ({len(experiment.placement.best.qubits)} qubits), from {begin}: "
-                    f"{run.history.test_accuracy[-1]:.1%}; no entanglers {others.no_entanglers:.1%}, no circuit "
-                    f"{others.no_circuit:.1%}, logistic {others.linear:.1%}, SVM {max(others.svm, raw):.1%}; {cost}"
+                    f"{data}, {device}, from {begin}: {run.history.test_accuracy[-1]:.1%}; no entanglers "
+                    f"{others.no_entanglers:.1%}, no circuit {others.no_circuit:.1%}, logistic "
+                    f"{others.linear:.1%}, SVM {max(others.svm, raw):.1%}; "
+                    f"{cost}, {cost.submissions} submissions"
                 )
 
 

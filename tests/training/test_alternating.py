@@ -5,6 +5,7 @@ import pytest
 
 import hwqnn
 from hwqnn.errors import InputError
+from hwqnn.prediction import start
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import simulate
 from hwqnn.training.evaluators import DeviceEvaluator
@@ -76,3 +77,30 @@ def test_it_is_chosen_for_wide_models_with_a_head_to_fit(changes, optimizer):
 def test_it_is_refused_where_it_could_not_take_effect(changes):
     with pytest.raises(InputError, match="alternating, which needs"):
         _ = wide(changes | {"training.optimizer": "alternating"}).schedule
+
+
+def test_a_batch_gives_up_the_few_rows_that_would_need_another_submission():
+    usual = wide()
+    batch, circuits = usual.schedule.batch, usual.trainer.method.circuits_per_row
+
+    def limited(rows, **training):
+        return wide({"limits.max_rows": rows * circuits + 1, "training": training}).schedule.batch
+
+    assert limited(batch - 30) == batch - 30
+    assert limited(batch - 30, batch=batch) == batch
+    assert limited(batch // 2 + 10) == limited(7) == batch
+
+
+def test_a_random_start_is_scored_with_a_steps_few_shots():
+    schedule = wide().schedule
+    assert schedule.evaluations[0] == schedule.shots.mean < schedule.evaluations[schedule.steps]
+    assert set(wide({"training.evaluation_shots": 50}).schedule.evaluations.values()) == {50}
+
+
+def test_a_start_from_the_twin_has_learned_to_bear_few_shots(monkeypatch):
+    def loss_at_four_shots(shots):
+        monkeypatch.setattr(start, "WIDE", start.WIDE._replace(steps=20, refit_steps=200, shots=shots))
+        training = {"start": "twin", "starts": 1, "steps": 0, "evaluation_shots": 4}
+        return simulate(wide({"training": training})).final("test_loss")
+
+    assert loss_at_four_shots(4) < 0.8 * loss_at_four_shots(None)
