@@ -14,6 +14,12 @@ INSTALL := -m pip install --quiet --constraint constraints.txt
 	.venv-peers/bin/python $(INSTALL) --editable . --requirement benchmarks/requirements.txt
 	touch $@
 
+# Apart from the other peers, because pauli-propagator needs Python 3.12 and pins an old PennyLane.
+.venv-paths/installed: pyproject.toml
+	python3.12 -m venv .venv-paths
+	.venv-paths/bin/python -m pip install --quiet --editable . monoprop pauli-prop pauli-propagator
+	touch $@
+
 demo: .venv/installed
 	$(BIN)/hwqnn run quickstart
 
@@ -46,8 +52,9 @@ site: .venv/installed
 	$(BIN)/python $(INSTALL) --editable ".[docs]"
 	$(BIN)/mkdocs build
 
-benchmarks: .venv/installed .venv-peers/installed
+benchmarks: .venv/installed .venv-peers/installed .venv-paths/installed
 	.venv-peers/bin/python -m benchmarks.peers
 	.venv-peers/bin/python -m benchmarks.peer_fit
 	.venv-peers/bin/python -m benchmarks.peer_squlearn
+	.venv-paths/bin/python -m benchmarks.peer_paths
 	$(BIN)/python -m benchmarks

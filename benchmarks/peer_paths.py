@@ -1,14 +1,15 @@
 """Outputs and gradients of a whole chip's read-outs, against three packages for Pauli propagation.
 
 Each peer gets every read-out's own light cone, prepares once, and is then timed on one core without noise, as
-hwqnn is. All must give hwqnn's outputs, and its gradients if they have any. It needs Python 3.12.
+hwqnn is. All must give hwqnn's outputs, and its gradients if they have any. pauli-propagator needs
+Python 3.12 and pins an old PennyLane, so these three have an environment of their own.
 """
 
 import os
 
 os.environ |= dict.fromkeys(("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "RAYON_NUM_THREADS"), "1")
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import process_time
 
 import monoprop
@@ -25,7 +26,8 @@ from benchmarks.wide_circuits import LatticeGate, angles_at, lattice, light_cone
 from hwqnn.arrays import Floats
 
 ROWS = 64
-PEER_ROWS = 2  # each peer takes one row at a time, so more would change nothing
+WARM_SECONDS = 0.01  # a peer takes one row at a time, and repeats a cone for this long
+FAR_BEHIND = 1000  # a peer whose first cones take so many times hwqnn's whole row is spared the rest
 # From the angles of a cone's RYs, in time order, to ⟨Z⟩ on its qubit 0 and the gradient, if there is one.
 Replay = Callable[[Floats], tuple[float, Floats | None]]
 
@@ -53,7 +55,7 @@ def by_monoprop(width: int, gates: list[LatticeGate]) -> Replay:
     return propagator.expectation_value_and_gradient_functional(pare_threshold=1e-14)
 
 
-def by_pauli_propagator(width: int, gates: list[LatticeGate]) -> Replay:
+def pprop_propagator(gates: list[LatticeGate], read: Iterable[int]) -> pprop.Propagator:
     def circuit(angles: Floats) -> list[object]:
         turns = iter(angles)
         for name, qubit, other in gates:
@@ -61,10 +63,15 @@ def by_pauli_propagator(width: int, gates: list[LatticeGate]) -> Replay:
                 qml.CZ([qubit, other])
             else:
                 qml.RY(next(turns), qubit)
-        return [qml.expval(qml.PauliZ(0))]
+        return [qml.expval(qml.PauliZ(qubit)) for qubit in read]
 
     propagator = pprop.Propagator(circuit)
     propagator.propagate(use_dead_qubit_pruner=True, use_xy_weight_pruner=True, n_threads=1)
+    return propagator
+
+
+def by_pauli_propagator(width: int, gates: list[LatticeGate]) -> Replay:
+    propagator = pprop_propagator(gates, [0])
 
     def replay(angles: Floats) -> tuple[float, Floats]:
         values, gradients = propagator.eval_and_grad(angles)
@@ -92,45 +99,50 @@ def by_pauli_prop(width: int, gates: list[LatticeGate]) -> Replay:
 PEERS = {"monoprop": by_monoprop, "pauli-propagator": by_pauli_propagator, "pauli-prop": by_pauli_prop}
 
 
-def least_seconds(call: Callable[[], object]) -> float:
-    """Of processor time, in three calls."""
-    times = []
+def warm_seconds(call: Callable[[Floats], object], angles: Floats) -> float:
+    """Of processor time a call: the best of three spells."""
+    spells = []
     for _ in range(3):
-        start = process_time()
-        call()
-        times.append(process_time() - start)
-    return min(times)
+        start, calls = process_time(), 0
+        while (spent := process_time() - start) < WARM_SECONDS:
+            call(angles)
+            calls += 1
+        spells.append(spent / calls)
+    return min(spells)
 
 
 def compare(layers: int) -> None:
     model = lattice("fake_fez", layers)
     turns = np.random.default_rng(layers).uniform(-np.pi, np.pi, (ROWS, len(model.weight_parameters)))
     angles, twin = angles_at(model, turns), hwqnn.Twin(hwqnn.compile_model(model, "ideal"))
-    start = process_time()
-    outputs, jacobian = twin.outputs_and_jacobian(np.concatenate([turns[0], 0 * turns[0]]), [[0.0]])
-    print(f"{layers} layers, {twin.method}: {process_time() - start:.1f} s to prepare")
-    own = least_seconds(lambda: twin.local_slopes(angles)) / ROWS
-    alone = least_seconds(lambda: twin.local_slopes(angles[:1]))
-    print(f"  hwqnn: {own * 1e3:.3f} ms a row, or {alone * 1e3:.3f} ms for a row by itself", flush=True)
-    cones = [light_cone(model.graph, layers, qubit) for qubit in range(model.qubits)]
-    used = [[index for name, _, index in gates if name == "ry"] for _, gates in cones]
+    (outputs,), (jacobian,) = twin.outputs_and_jacobian(np.concatenate([turns[0], 0 * turns[0]]), [[0.0]])
+    own, alone = warm_seconds(twin.local_slopes, angles) / ROWS, warm_seconds(twin.local_slopes, angles[:1])
+    print(f"{layers} layers, {twin.method}: {own * 1e3:.3f} ms a row, or {alone * 1e3:.3f} ms for one alone")
+
+    def report(name: str, seconds: float) -> None:
+        print(f"  {name}: {seconds * 1e3:.2f} ms a row, {seconds / own:,.0f}×", flush=True)
+
     for name, prepare in PEERS.items():
-        preparing = seconds = 0.0
-        for qubit, (cone, indices) in enumerate(zip(cones, used, strict=True)):
-            start = process_time()
-            replay, rows = prepare(*cone), turns[:PEER_ROWS, indices]
-            value, gradient = replay(rows[0])
-            ready = process_time()
-            for row in rows:
-                replay(row)
-            preparing, seconds = preparing + ready - start, seconds + (process_time() - ready) / PEER_ROWS
-            np.testing.assert_allclose((1 - value) / 2, outputs[0, qubit], atol=1e-9)
+        seconds = 0.0
+        for qubit in range(model.qubits):
+            width, gates = light_cone(model.graph, layers, qubit)
+            used = [index for kind, _, index in gates if kind == "ry"]
+            replay = prepare(width, gates)
+            value, gradient = replay(turns[0, used])
+            # pauli-prop truncates the largest cones a little.
+            np.testing.assert_allclose((1 - value) / 2, outputs[qubit], atol=1e-6)
             if gradient is not None:
-                np.testing.assert_allclose(-gradient / 2, jacobian[0, qubit, indices], atol=1e-9)
-        print(
-            f"  {name}: {seconds * 1e3:.1f} ms a row, {seconds / own:,.0f}×; {preparing:.1f} s to prepare",
-            flush=True,
-        )
+                np.testing.assert_allclose(-gradient / 2, jacobian[qubit, used], atol=1e-9)
+            seconds += warm_seconds(replay, turns[0, used])
+            if seconds > FAR_BEHIND * own:
+                break
+        report(f"{name}, {qubit + 1} of {model.qubits} cones", seconds)
+
+    turning = [("ry", qubit, 0) for qubit in range(model.qubits)]
+    layer = [*turning, *(("cz", *edge) for edge in model.graph.edges)]
+    whole = pprop_propagator(layer * layers + turning, range(model.qubits))
+    np.testing.assert_allclose((1 - whole(turns[0])) / 2, outputs, atol=1e-9)
+    report("pauli-propagator, finding the cones itself", warm_seconds(whole.eval_and_grad, turns[0]))
 
 
 if __name__ == "__main__":
