@@ -7,7 +7,7 @@ from time import process_time
 import numpy as np
 
 import hwqnn
-from benchmarks.wide_circuits import angles_at, by_state_vector, lattice, light_cone
+from benchmarks.wide_circuits import angles_at, by_state_vector, lattice, light_cone, tree
 from hwqnn.arrays import Floats
 from hwqnn.compiler.wiring import Wiring
 from hwqnn.twin.affordable import affordable_twin
@@ -94,9 +94,16 @@ def truncation() -> None:
         limits = Limits(whole.effort // CHIP, whole.edges // CHIP, whole.loss)
         engine = PropagationEngine(Fused(circuit, None), (), limits)
         stated_error(f"18 qubits of {name}, {layers} layers", engine, VectorEngine(circuit), circuit.slots)
-    compiled = hwqnn.compile_model(lattice("fake_fez", 2), hwqnn.load_device("fake_fez").typical(0))
-    quick, exact = (hwqnn.Twin(compiled, quick=quick).engines.chosen for quick in (True, False))
-    stated_error("All of fake_fez with noise, 2 layers", quick, exact, compiled.native.slots)
+    for name, model in (("All of fake_fez, 2 layers", lattice("fake_fez", 2)), ("A tree of 49", tree(49))):
+        with_noise(name, model)
+
+
+def with_noise(name: str, model: hwqnn.Model) -> None:
+    compiled = hwqnn.compile_model(model, hwqnn.load_device("fake_fez").typical(0))
+    quick, exact = (hwqnn.Twin(compiled, quick=quick) for quick in (True, False))
+    assert "truncated" not in exact.method
+    name += f", with noise, against {exact.method}"
+    stated_error(name, quick.engines.chosen, exact.engines.chosen, compiled.native.slots)
 
 
 def speed() -> None:

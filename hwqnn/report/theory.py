@@ -111,7 +111,8 @@ def bound_lines(prediction: PredictionRecord) -> Iterator[tuple[str, str]]:
     where = Argument("bounds", "--bounds")
     label, count = ("Other bounds", "The rest are") if applying else ("Bounds", "All are")
     yield label, f"{count} vacuous or do not apply here; {where} lists each, with the reason"
-    yield "Advice", f"{Argument('hwqnn.advise', 'hwqnn advise')} finds the depth, rows and shots to use"
+    if prediction.twin is None or prediction.twin.error is not None:  # advice needs a twin
+        yield "Advice", f"{Argument('hwqnn.advise', 'hwqnn advise')} finds the depth, rows and shots to use"
 
 
 def advice_summary(advice: AdviceRecord) -> str:

@@ -69,7 +69,8 @@ class Engines:
             return self._propagation
         if self.state is None:
             raise InputError(
-                f"No twin can simulate this circuit: {self.obstacle}. Use fewer layers or qubits."
+                f"No twin can simulate this circuit: {self.obstacle}. Use fewer layers or qubits, or train "
+                "on a cloud device with training.start: random."
             )
         return self.state
 
@@ -157,7 +158,9 @@ class Engines:
         if self.state is None:
             return self.loss <= MOST_LOSS
         # A state goes backwards once for each parity, and a propagation once for all.
-        if self.state.work * len(self._subsets) <= _QUICK_WORK:
+        is_quick = self.state.work * len(self._subsets) <= _QUICK_WORK
+        # A noiseless tree or chain has very few terms, and every copy and device shares the one search.
+        if is_quick and (self._noises is not None or len(self.compiled.qubits) <= MAX_SIMULATED_QUBITS):
             return False
         if self._quick:
             return self.loss <= CLOSE_LOSS and self._propagation.work < self.state.work

@@ -112,6 +112,7 @@ def test_a_users_tree_of_49_qubits_has_a_twin(rng):
     angles = model.angles(rng.normal(0, 0.05, model.weights), rng.normal(0, 0.05, (6, 49)))
     ideal = hwqnn.Twin(compiled, noise_scale=0).at(angles)
     assert ideal.max() < 0.4
+    assert hwqnn.Twin(compiled, noise_scale=0).method == "exact Pauli propagation"
     np.testing.assert_allclose(hwqnn.Twin(compiled, noise_scale=1e-9).at(angles), ideal, atol=1e-6)
     assert (affordable_twin(compiled).at(angles) > ideal).all()
 

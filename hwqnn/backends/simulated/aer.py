@@ -127,7 +127,7 @@ class _Copy:
             raise InputError(
                 f"simulator is 'aer', which holds {MAX_QUBITS} qubits at once, or {MAX_NOISELESS_QUBITS} "
                 f"without noise. The circuit has {len(self._circuit.qubits)}, and is too deep to simulate "
-                "one output at a time. Use fewer layers, or set simulator: twin."
+                "one output at a time. Use fewer layers, or set simulator: twin if `predict` names a twin."
             )
         return method
 
