@@ -108,7 +108,7 @@ def with_noise(name: str, model: hwqnn.Model) -> None:
 
 def speed() -> None:
     """Of the twin that training uses, with every noise term."""
-    for name, depths in (("fake_fez", (2, 3, 4, 6, 10, 30)), ("fake_emerald", (2, 4, 16))):
+    for name, depths in (("fake_fez", (2, 3, 4, 6, 14)), ("fake_emerald", (2, 4, 8))):
         device = hwqnn.load_device(name).typical(0)
         for layers in depths:
             compiled, start = hwqnn.compile_model(lattice(name, layers), device), process_time()
