@@ -106,7 +106,8 @@ def cancel(folder: RunArgument, as_json: JsonOption = False) -> None:
 
 def report(
     folders: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="One run folder, several, or a sweep's folder.")
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Run folders, PyTorch layers' folders, or a sweep's folder."),
     ],
     paper: Annotated[
         Path | None,
@@ -122,20 +123,21 @@ def report(
 ) -> None:
     """Write the page of a run as far as it has come, of several side by side, or of a sweep."""
     from hwqnn.experiments.stored import is_sweep
+    from hwqnn.runs.comparison.layers import only_measures
 
     if out:
         check_writable(out)
-    alone = len(folders) == 1 and not is_sweep(folders[0])
-    if alone:
+    sweep = is_sweep(folders[0])
+    own_page = folders[0] / ("sweep.html" if sweep else REPORT)
+    path = out or (own_page if len(folders) == 1 else Path("comparison.html"))
+    if len(folders) == 1 and not sweep and not only_measures(folders[0]):
         found = hwqnn.open_run(folders[0])
         if paper:
             hwqnn.compare(found).paper(paper)
-        path = out or folders[0] / REPORT
         found.report().save(path)
         document, lines = found.result.document(), []
     else:
         results = hwqnn.compare(*folders)
-        path = out or (Path("comparison.html") if len(folders) > 1 else folders[0] / "sweep.html")
         if paper:
             results.paper(paper)
         results.save(path)

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from hwqnn.arrays import Floats, Ints
+from hwqnn.arrays import Floats
 from hwqnn.backends.options import check_options
 from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import is_cloud
@@ -22,8 +23,11 @@ from hwqnn.model.model import Model
 from hwqnn.model.transforms import Amplitudes, Bits, Projection
 from hwqnn.prediction.experiment import device_for
 from hwqnn.prediction.given import start_weights
+from hwqnn.runs.hybrid import Hybrid
+from hwqnn.runs.layer_gradients import Pullback
 from hwqnn.runs.settings import check_measuring
-from hwqnn.runs.station import Station, Turns
+from hwqnn.runs.station import Station, earlier_spelling
+from hwqnn.runs.turns import Turns
 
 if TYPE_CHECKING:
     import torch
@@ -35,6 +39,7 @@ log = logging.getLogger("hwqnn")
 # The field of a job that each parameter sets.
 _FIELDS = {
     "shots": "training.shots",
+    "gradient": "training.gradient",
     "simulator": "simulator",
     "copies": "execution.copies",
     "mitigation": "execution.mitigation",
@@ -48,24 +53,35 @@ _OWN_SETTINGS = (
     "training.gradient",
     "forecast.rate_method",
 )
+_MARK = "last_call"  # in a state_dict
 
 
 class QNNLayer(torch.nn.Module):
     """Maps angles of shape (…, features) to P(1) on each read-out, of shape (…, read-outs).
 
-    Without `shots`, outputs and gradients are the twin's, exact under the device's noise. With them, they
-    are measured: gradients by parameter shift, and only those that autograd asks for. A cloud device needs
-    `shots`, a `budget` and a `folder`. `copies` and `mitigation` are as in a job file. `settings` takes
-    `model.weights`, `model.observables` and the fields that decide a measurement, and refuses others.
+    Without `shots`, outputs and gradients are the twin's, exact under the device's noise. With them, outputs
+    are measured. A cloud device needs `shots`, a `budget` and a `folder`, and logs a quote before the first
+    shot. `hwqnn.status`, `hwqnn.compare` and `hwqnn report` take the folder.
 
-    The first weights are `model.weights`, or else the model's own, or else drawn: by `seed`, which also
-    decides simulated shots, or without one by PyTorch's generator.
-
-    Every call has fresh shots. Frozen weights and constant inputs are not shifted. A seeded script that is
-    run again, from its top or from a `state_dict`, replays the folder's counts for free. `spent` includes a
-    DataLoader's workers only with a `folder`.
+    Every call has fresh shots. A seeded script that is run again, from its top or from a `state_dict`,
+    replays the folder's counts for free.
 
     Second derivatives are refused, and so are input gradients for the amplitude and basis encodings.
+
+    Args:
+        model: The circuit, with no classical layers of its own.
+        device: A name, a calibration file, a `Device` or a Qiskit backend.
+        shots: For each circuit.
+        gradient: "twin" differentiates the twin, for free, and warns if that misses the measured outputs.
+            "parameter-shift" measures two circuits for each group of angles that autograd asks about, and
+            "spsa" two for each row. "auto" is the first where the twin is exact, and else the second.
+        simulator: Offline only: "twin", which is the default, "aer" or "braket".
+        copies: As in a job file, and so is `mitigation`.
+        budget: Dollars, or a mapping such as `{"qpu_seconds": 300}`. It covers all that is in `folder`.
+        folder: Keeps the counts, and the twin that the layer began with.
+        settings: `model.weights`, `model.observables`, and other fields of a job that decide a measurement.
+        seed: Of simulated shots, and of the first weights if neither `settings` nor the model has any.
+            Without one, PyTorch's generator draws them.
     """
 
     def __init__(
@@ -74,8 +90,9 @@ class QNNLayer(torch.nn.Module):
         device: DeviceSource = "fake_torino",
         *,
         shots: int | None = None,
+        gradient: str = "auto",
         simulator: str | None = None,
-        copies: int | str = 1,
+        copies: int | str = "auto",
         mitigation: str | tuple[str, ...] = (),
         budget: float | Mapping[str, float] | None = None,
         folder: str | Path | None = None,
@@ -83,8 +100,8 @@ class QNNLayer(torch.nn.Module):
         seed: int | None = None,
     ) -> None:
         super().__init__()
-        parameters: dict[str, Any] = {"shots": shots, "simulator": simulator, "copies": copies}
-        parameters |= {"mitigation": mitigation, "budget": budget, "seed": seed}
+        parameters: dict[str, Any] = {"shots": shots, "gradient": gradient, "simulator": simulator}
+        parameters |= {"copies": copies, "mitigation": mitigation, "budget": budget, "seed": seed}
         settings = dict(settings or {})
         check_given_once(QNNLayer, parameters, _FIELDS, settings)
         check_measuring(settings, also=_OWN_SETTINGS)
@@ -101,14 +118,31 @@ class QNNLayer(torch.nn.Module):
         believed = device_for(job, loaded)
         if not (kept and (kept / MEASUREMENTS).exists()):  # without an option, its counts would not be found
             check_options(job.cloud, believed.profile, believed.name)
+        if job.execution.copies == "auto" and (self.shots is None or _began_with_one(job, self.model, kept)):
+            job = job.with_({"execution.copies": 1})
         self.station = Station(self.model, believed, job, kept)
         self.weight = torch.nn.Parameter(self._start(job))
-        self._turns = Turns()
+        self._hybrid = Hybrid(self.station, self.shots)
+
+    @property
+    def gradient(self) -> str:
+        """Where gradients come from, with "auto" decided."""
+        return self._hybrid.gradient
 
     @property
     def spent(self) -> Cost:
-        """On an offline device, what the real one would have cost."""
+        """On an offline device, what the real one would have cost. A DataLoader's workers need a `folder`."""
         return self.station.spent
+
+    def price(self, rows: int, steps: int = 1) -> Cost:
+        """What so many passes forwards and backwards cost, each with so many rows. Nothing is spent.
+
+        Measured gradients come to less where the weights are frozen or the inputs need none.
+        """
+        for name, count, least in (("rows", rows, 1), ("steps", steps, 0)):
+            if not isinstance(count, Integral) or count < least:
+                raise InputError(f"{name} is {count!r:.40}; expected a whole number, at least {least}.")
+        return self._hybrid.price(int(rows)).times(int(steps))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         if inputs.shape[-1:] != (self.model.features,):
@@ -120,7 +154,8 @@ class QNNLayer(torch.nn.Module):
         return outputs.reshape(*inputs.shape[:-1], self.model.readouts)
 
     def extra_repr(self) -> str:
-        return f"{self.station.device.name}, features={self.model.features}, shots={self.shots}"
+        name, features = self.station.device.name, self.model.features
+        return f"{name}, features={features}, shots={self.shots}, gradient={self.gradient!r}"
 
     def _start(self, job: Job) -> torch.Tensor:
         """PyTorch's generator is always drawn from, so that the layers after this one start alike."""
@@ -150,34 +185,31 @@ class QNNLayer(torch.nn.Module):
         return turns
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        """The turns go in the metadata, so that the entries stay tensors of fixed shapes."""
+        """The turns go in the metadata, so that the entries stay tensors of fixed shapes.
+
+        Formats such as safetensors keep only the entries. From the mark, the folder gives the turns back.
+        """
         super()._save_to_state_dict(destination, prefix, keep_vars)
+        destination[prefix + _MARK] = torch.tensor(self._hybrid.turns.mark)
         if hasattr(destination, "_metadata"):
-            destination._metadata[prefix[:-1]]["turns"] = asdict(self._turns)
+            destination._metadata[prefix[:-1]]["turns"] = asdict(self._hybrid.turns)
 
     def _load_from_state_dict(self, state: Any, prefix: str, metadata: Any, *more: Any) -> None:
+        mark = state.pop(prefix + _MARK, None)  # from PyTorch's own copy
         super()._load_from_state_dict(state, prefix, metadata, *more)
         if "turns" in metadata:
-            self._turns = Turns(**deepcopy(metadata["turns"]))
+            self._hybrid.turns = Turns(**deepcopy(metadata["turns"]))
+        elif mark is not None and not mark.is_floating_point():  # a cast to floats has lost its digits
+            self._hybrid.go_back_to(int(mark))
 
-    def _read(self, angles: Floats, slots: Ints, tracked: bool) -> tuple[Floats, Floats]:
-        """Outputs, and their derivatives by the gate angles in `slots`.
-
-        Calls that autograd has not `tracked` are counted apart, so that a look at the loss cannot take the
-        counts of a training step.
-        """
-        slopes = np.zeros((len(angles), self.model.readouts, angles.shape[1]))
-        if not len(angles):
-            return slopes[..., 0], slopes
-        stream = "tracked" if tracked else "untracked"
-        if self.shots and (worker := torch.utils.data.get_worker_info()):
-            wallet = self.station.wallet
-            if wallet.budget.is_set and wallet.folder is None:
-                raise InputError("folder is missing, and a DataLoader's workers need one to share a budget.")
-            stream += f" in worker {worker.seed}"  # each has a copy of the turns, and a seed for the epoch
-        reading = self.station.read(angles, self.shots, slots, self._turns, stream)
-        slopes[..., slots] = reading.difference.mean[0] / 2
-        return reading.output.mean[0], slopes
+    def _worker(self) -> str:
+        """Each of a DataLoader's workers has a copy of the turns, and a seed for the epoch."""
+        worker = torch.utils.data.get_worker_info()
+        if not (self.shots and worker):
+            return ""
+        if self.station.wallet.budget.is_set and self.station.wallet.folder is None:
+            raise InputError("folder is missing, and a DataLoader's workers need one to share a budget.")
+        return str(worker.seed)
 
 
 class _Measured(torch.autograd.Function):
@@ -185,17 +217,20 @@ class _Measured(torch.autograd.Function):
     def forward(
         context: Any, inputs: torch.Tensor, weight: torch.Tensor, layer: QNNLayer, tracked: bool
     ) -> torch.Tensor:
-        context.layer = layer
+        context.layer, context.pullback = layer, None
         context.save_for_backward(inputs, weight)
         angles = layer.model.angles(_array(weight), _array(inputs))
-        outputs, _ = layer._read(angles, np.empty(0, np.int64), tracked)
+        outputs = layer._hybrid.outputs(angles, tracked, layer._worker())
         dtype = inputs.dtype if inputs.is_floating_point() else weight.dtype
         return torch.as_tensor(outputs, dtype=dtype, device=inputs.device)
 
     @staticmethod
     def backward(context: Any, upstream: torch.Tensor) -> tuple[Any, ...]:
-        needed = context.needs_input_grad[:2]
-        return *_Gradient.apply(*context.saved_tensors, upstream, context.layer, needed), None, None
+        layer, needed = context.layer, context.needs_input_grad[:2]
+        inputs, weight = context.saved_tensors
+        angles = layer.model.angles(_array(weight), _array(inputs))
+        context.pullback = layer._hybrid.pullback(angles, needed, context.pullback, layer._worker())
+        return *_Gradient.apply(inputs, weight, upstream, layer.model, context.pullback, needed), None, None
 
 
 class _Gradient(torch.autograd.Function):
@@ -207,16 +242,13 @@ class _Gradient(torch.autograd.Function):
         inputs: torch.Tensor,
         weight: torch.Tensor,
         upstream: torch.Tensor,
-        layer: QNNLayer,
+        model: Model,
+        pullback: Pullback,
         needed: tuple[bool, bool],
     ) -> tuple[torch.Tensor | None, torch.Tensor | None]:
-        model, (for_inputs, for_weight) = layer.model, needed
+        for_inputs, for_weight = needed
         angle_map, weights, values = model.angle_map, _array(weight), model.inputs(_array(inputs))
-        wanted = (
-            angle_map.uses_input.any(axis=1) & for_inputs | angle_map.uses_weight.any(axis=1) & for_weight
-        )
-        _, slopes = layer._read(angle_map(weights, values), np.flatnonzero(wanted), tracked=True)
-        slopes = (slopes * _array(upstream)[..., None]).sum(axis=1, keepdims=True)
+        slopes = pullback(_array(upstream))[:, None]
         by_inputs = angle_map.to_inputs(slopes, weights, values)[:, 0]
         if isinstance(model.transform, Projection | Formulas):
             by_inputs = model.transform.backward(_array(inputs), by_inputs)
@@ -237,10 +269,6 @@ class _Gradient(torch.autograd.Function):
 def _shots(job: Job) -> int | None:
     """None for exact outputs, once the other settings are known to suit them."""
     training = job.training
-    if training.gradient not in ("auto", "parameter-shift"):
-        raise InputError(
-            f"training.gradient is {training.gradient!r}, and QNNLayer has only parameter-shift. Remove it."
-        )
     if isinstance(training.shots, int):
         return training.shots
     if training.shots == "auto" and "shots" in training.model_fields_set:
@@ -250,6 +278,12 @@ def _shots(job: Job) -> int | None:
     if job.execution.copies not in (1, "auto"):
         raise InputError(f"copies is {job.execution.copies}, and exact outputs use one. Give shots too.")
     return None
+
+
+def _began_with_one(job: Job, model: Model, folder: Path | None) -> bool:
+    """Whether an earlier release, whose default was one copy, began the folder with it."""
+    single = job.with_({"execution.copies": 1})
+    return bool(earlier_spelling(single, model, folder)) and not earlier_spelling(job, model, folder)
 
 
 def _array(tensor: torch.Tensor) -> Floats:

@@ -16,12 +16,13 @@ from hwqnn.experiments.stored import StoredSweep, is_sweep
 from hwqnn.job.file import FILE_FIELDS
 from hwqnn.model.model import Model
 from hwqnn.records.provenance import Provenance
-from hwqnn.report import origin, side_by_side, spread
+from hwqnn.report import layers, origin, side_by_side, spread
 from hwqnn.report.exhibits import standing
 from hwqnn.report.methods import Described, Methods
 from hwqnn.report.results import Files, Results
 from hwqnn.report.side_by_side import Entry, final_figures
 from hwqnn.report.spread import Trial
+from hwqnn.runs.comparison.layers import MeasuredLayer, layers_in, only_measures
 from hwqnn.runs.run import Run, open_run
 from hwqnn.storage import digest
 from hwqnn.text_tables import csv_text
@@ -49,7 +50,8 @@ def compare(*sources: Run | str | PathLike[str]) -> Results:
     """Set runs side by side, or gather a sweep. Nothing is measured or spent.
 
     Args:
-        *sources: One or more runs or their folders, finished or not; or the folder of one sweep.
+        *sources: One or more runs or their folders, finished or not; the folder of one sweep; or the
+            folders of PyTorch layers, which are compared with their twins.
 
     Returns:
         Their tables, figures and methods. `save(path)` writes a page, and `paper(folder)` a paper's files.
@@ -70,6 +72,9 @@ def compare(*sources: Run | str | PathLike[str]) -> Results:
             if len(sources) > 1:
                 raise InputError(f"{source} is a sweep, which has a report of its own. Give it alone.")
             return _of_sweep(StoredSweep.open(Path(source)))
+    folders = [Path(source) for source in sources if not isinstance(source, Run)]
+    if any(map(only_measures, folders)):
+        return _of_layers(folders, len(sources))
     runs = [source if isinstance(source, Run) else open_run(Path(source)) for source in sources]
     for place, count in Counter(run.folder.resolve() if run.folder else run for run in runs).items():
         if count > 1:
@@ -159,6 +164,35 @@ def _of_sweep(sweep: StoredSweep) -> Results:
     )
 
 
+def _of_layers(folders: Sequence[Path], sources: int) -> Results:
+    if len(folders) < sources or not all(map(only_measures, folders)):
+        raise InputError("A PyTorch layer has no scores to set beside a run's. Give only layers' folders.")
+    found = [layer for folder in dict.fromkeys(map(Path.resolve, folders)) for layer in layers_in(folder)]
+    names = [layer.folder.name for layer in found]
+    if len(set(names)) < len(names):
+        names = [f"{number}: {name}" for number, name in enumerate(names, 1)]
+    simulated = [layer.stored.design.simulated for layer in found]
+    if len(set(simulated)) > 1:
+        names = [
+            f"{name} (simulated)" if offline else name for name, offline in zip(names, simulated, strict=True)
+        ]
+    named = dict(zip(names, found, strict=True))
+    records = {name: layer.result for name, layer in named.items()}
+    devices = ", ".join(dict.fromkeys(record.design.device for record in records.values()))
+    return Results(
+        title=f"{plural(len(found), 'PyTorch layer')} on {devices}",
+        subtitle=standing(simulated),
+        simulated=all(simulated),
+        cautions=list(layers.cautions(records)),
+        tables=layers.tables(records),
+        plots=layers.plots(records),
+        methods=layers.methods(records),
+        circuits=_circuits({name: layer.placement.best.model for name, layer in named.items()}),
+        facts={name: layers.facts(record) for name, record in records.items()},
+        raw=partial(_raw, named),
+    )
+
+
 def _differences(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """Each run's values of the job's fields in which the runs differ. A file goes by its name alone.
 
@@ -231,7 +265,7 @@ def _facts(run: Run) -> dict[str, str]:
     return folder | origin.facts(run.result, run.job, run.design.time_order)
 
 
-def _raw(named: Mapping[str, Run]) -> Files:
+def _raw(named: Mapping[str, Run] | Mapping[str, MeasuredLayer]) -> Files:
     listed = []
     for number, (name, run) in enumerate(named.items(), 1):
         folder = f"runs/{number}-{re.sub(r'[^A-Za-z0-9_]+', '-', name).strip('-'):.40}"

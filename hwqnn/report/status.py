@@ -51,7 +51,8 @@ class Status(Summarized, Record):
         if self.device:
             free = "" if self.billed else " (simulated, so nothing is really spent)"
             loss = "" if self.train_loss is None else f", train loss {self.train_loss:.4f}"
-            lines += [("Device", self.device + free), ("Step", f"{self.step} of {self.steps}{loss}")]
+            planned = "" if self.steps is None else f" of {self.steps}"
+            lines += [("Device", self.device + free), ("Step", f"{self.step}{planned}{loss}")]
         lines.append(("Spent", str(self.spent)))
         if self.open_jobs:
             lines.append(("Reserved", str(self.reserved)))

@@ -1,7 +1,7 @@
 """What lets others check a run: its design, its counts with their angles, its rows and its submissions."""
 
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple, cast
 
@@ -15,6 +15,7 @@ from hwqnn.compiler.native import NativeCircuit, side_by_side
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import array_digest
+from hwqnn.execution.journal.ledger import Submission
 from hwqnn.model.circuit_file import to_qasm
 from hwqnn.model.head import ClassProbabilities, Expectations, LabelStates, LinearHead, NoHead
 from hwqnn.model.model import Model
@@ -165,7 +166,7 @@ def raw_files(experiment: Experiment, journal: Journal) -> Iterator[tuple[str, s
             for number in numbers.tolist()
         ]
         yield "rows.csv", csv_text(["split", "source", "row"], rows)
-    yield from submission_files(journal)
+    yield from submission_files(journal.ledger.sent())
 
 
 def count_files(
@@ -188,8 +189,8 @@ def count_files(
         yield name, to_qasm(on_physical_qubits(side_by_side([circuit], [angles], 1 + max(circuit.qubits))))
 
 
-def submission_files(journal: Journal) -> Iterator[tuple[str, str]]:
-    if sent := journal.ledger.sent():
+def submission_files(sent: Sequence[Submission]) -> Iterator[tuple[str, str]]:
+    if sent:
         times = [datetime.fromtimestamp(each.sent, UTC).isoformat(timespec="seconds") for each in sent]
         yield (
             "submissions.csv",

@@ -178,9 +178,12 @@ class FittedRates(NamedTuple):
 
     @classmethod
     def of(cls, experiment: Experiment, fit: Fit, copies: Sequence[int]) -> "FittedRates":
-        rows = experiment.data.train.rows
-        placement = experiment.placement.only(copies).rated(fit.device, rows)
-        draws = fit.device.draws(_DRAWS, experiment.job.seed)
+        return cls.on(experiment.placement.only(copies), fit, experiment.data.train.rows, experiment.job.seed)
+
+    @classmethod
+    def on(cls, placement: Placement, fit: Fit, rows: Floats | None, seed: int) -> "FittedRates":
+        placement = placement.rated(fit.device, rows)
+        draws = fit.device.draws(_DRAWS, seed)
         if fit.device.noise.belief is None:  # a device without a chip has only its scale
             spread = np.linspace(-1.7, 1.7, _DRAWS) * fit.scale_error / (fit.scale or 1.0)
             draws = [fit.device.noise.scaled(float(np.exp(change))) for change in spread]

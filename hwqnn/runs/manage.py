@@ -20,8 +20,10 @@ from hwqnn.job.job import Job
 from hwqnn.prediction.experiment import device_for
 from hwqnn.records.changes import Fallback
 from hwqnn.records.folder import RunFolder
+from hwqnn.records.layer import Call, StoredLayer
 from hwqnn.report.status import Cancellation, Duplicate, OpenJob, Status
 from hwqnn.runs.folder import stored_device
+from hwqnn.runs.station import measurements_in
 from hwqnn.storage import CANCELLED, JOB, JOURNAL, LOCK, RESULT, locked, write_file
 
 JOBS_ASKED_ABOUT = 20
@@ -43,6 +45,10 @@ def status(folder: str | Path) -> Status:
     found = Status(folder=str(root.path), state=stop.state, message=stop.message)
     if root.has(JOB):
         found = found.changed(**_progress(root))
+    elif layers := _layers_progress(root.path):
+        found = found.changed(**layers)
+        if stop.state == "idle":
+            found = found.changed(message="A PyTorch layer measures in it.")
     for path in journals:
         with Journal(path, writable=False) as journal:
             ledger = journal.ledger
@@ -172,6 +178,23 @@ def _progress(run: RunFolder) -> dict[str, Any]:
         "train_loss": losses[-1] if losses else None,
         "cost": prediction.cost,
         "budget": run.job().budget.model_dump(exclude_none=True),
+    }
+
+
+def _layers_progress(folder: Path) -> dict[str, Any]:
+    """Of the PyTorch layers that measure in a folder, whose scripts alone know how many steps are to come."""
+    with measurements_in(folder) as journal:
+        designs = [layer.design for layer in StoredLayer.noted(journal)]
+        calls, jobs = Call.distinct(journal), journal.notes("job")
+    if not designs:
+        return {}
+    steps = Counter(call.layer for call in calls if call.purpose == "step")
+    return {
+        "device": ", ".join(dict.fromkeys(design.device for design in designs)),
+        "simulated": all(design.simulated for design in designs),
+        "step": max(steps.values(), default=0),
+        "cost": sum((call.quote for call in calls), Cost()),
+        "budget": Job.parse(jobs[-1]).budget.model_dump(exclude_none=True) if jobs else {},
     }
 
 

@@ -1,15 +1,15 @@
 """Measures a placed model outside a training run: for new rows, and for PyTorch."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hwqnn.arrays import Floats, Ints
+from hwqnn.arrays import Floats
 from hwqnn.backends.counts import Counts
 from hwqnn.backends.protocol import Cost, Work
 from hwqnn.backends.registry import is_cloud
@@ -28,24 +28,10 @@ from hwqnn.prediction.experiment import Experiment, place
 from hwqnn.records.saved import StoredPlacement
 from hwqnn.runs import earlier
 from hwqnn.storage import JOURNAL, digest
-from hwqnn.training.evaluators import DeviceEvaluator, Reading, Request, table_rows
-from hwqnn.training.groups import Groups, alone
-from hwqnn.training.meter import Meter, Mitigation
+from hwqnn.training.evaluators import DeviceEvaluator, Misturned, Reading, Request, table_rows
+from hwqnn.training.meter import Exchange, Meter, Mitigation
+from hwqnn.training.pricing import Pricing
 from hwqnn.training.tally import Tally
-
-_NO_SHIFTS = np.empty(0, dtype=np.int64)
-_CALL = "call-"  # starts the key of a measurement that has turns
-
-
-@dataclass
-class Turns:
-    """What a caller has measured so far, so that the same angles again get fresh shots.
-
-    Each measurement is counted by itself. One call more or less then leaves the keys of all others alone.
-    """
-
-    taken: dict[str, int] = field(default_factory=dict)
-    replayed: int = 0  # the last turn that was found under a key of an earlier release
 
 
 class Station:
@@ -64,105 +50,92 @@ class Station:
         self.wallet = Wallet(job.budget, folder.resolve() if folder else None)
         self._spent = Cost()  # without a folder
         self.placement = placement if placement and placement.works_on(device) else self._place()
-        self._placed = Experiment(job, placement=self.placement)
+        self.placed = Experiment(job, placement=self.placement)
 
     @property
     def spent(self) -> Cost:
         return self.wallet.committed() + self._spent
 
-    def price(self, rows: int, shots: int, shifts: int = 0) -> Cost:
-        table = table_rows(rows, len(self.placement.copies), pairs=shifts)
-        return self._placed.pricing.measurement(table, shots)
+    @property
+    def pricing(self) -> Pricing:
+        return self.placed.pricing
 
-    def read(
-        self,
-        angles: Floats,
-        shots: int | None,
-        shifts: Ints = _NO_SHIFTS,
-        turns: Turns | None = None,
-        stream: str = "",
-    ) -> Reading:
-        """Outputs at (rows, slots) angles, and differences at ±π/2 for the slots in `shifts`.
+    def price(self, rows: int, shots: int) -> Cost:
+        return self.pricing.measurement(table_rows(rows, len(self.placement.copies)), shots)
 
-        Without `shots` they are exact, from the best copy's twin. With `turns`, every call has fresh shots,
-        and each `stream` is counted apart. A call that fails takes no turn, so its repeat carries it on.
-        """
-        placement = self.placement
-        rows = len(angles)
-        copies = placement.everywhere if shots else (0,)
+    def read(self, angles: Floats, shots: int | None) -> Reading:
+        """Outputs at (rows, slots) angles. Without `shots` they are exact, from the best copy's twin."""
         counts = np.array([shots]) if shots else None
-        groups = Groups.of(placement.best.model, alone(shifts.tolist()))
-        pairs = np.tile(np.arange(len(groups)), (rows, 1))
-        request = Request(angles[None], np.resize(copies, rows), pairs, counts, copies, groups=groups)
-        if placement.corrections is not None:
-            request = replace(request, angles=request.angles - placement.corrections[request.copy])
+
+        def ask(meter: Meter) -> Request:
+            request = meter.unshifted(angles[None], meter.deal(len(angles)), counts, 0.0)
+            if self.placement.corrections is None:
+                return request
+            return replace(request, angles=request.angles - self.placement.corrections[request.copy])
+
         if shots is None:
-            return self._exact(request)
-        price = self.price(rows, shots, len(shifts))
-        key = measurement_key(self._source, placement.circuits, angles, shifts.tolist(), shots, 0)
-        series = digest([key, stream])[:24]
-        if turns:
-            key = f"{_CALL}{series}-{turns.taken.get(series, 0)}"
-        mitigation = Mitigation.of(self.job.execution.mitigation, placement.copies, placement.rates)
-        with self._journal(price) as journal:
-            replayed, key = self._earlier(journal, angles, shifts, shots, turns) or (0, key)
-            with self._executor(journal, key, price, f"Measuring {rows:,} rows") as executor:
-                evaluator = DeviceEvaluator(placement.circuit, executor.measure)
-                meter = Meter(evaluator, copies, Tally.of(placement.best.model), mitigation)
-                reading = meter.read(key, request).mitigated
-        if turns:
-            turns.taken[series] = turns.taken.get(series, 0) + 1
-            turns.replayed = max(turns.replayed, replayed)
-        return reading
+            exact = self.exact
+            return exact.read("", ask(exact)).mitigated
+        price = self.price(len(angles), shots)
+        with self.journal(price) as journal:
+            _, key = self.earlier_key(journal, angles, [], shots, range(1)) or (
+                0,
+                self.key(angles, [], shots),
+            )
+            return self.exchange(journal, key, price, f"Measuring {len(angles):,} rows", ask).mitigated
+
+    def key(self, angles: Floats, shifts: list[int], shots: int) -> str:
+        return measurement_key(self._source, self.placement.circuits, angles, shifts, shots, 0)
+
+    def exchange(
+        self, journal: Journal, key: str, price: Cost, what: str, ask: Callable[[Meter], Request]
+    ) -> Exchange:
+        """Measure on every copy what `ask` requests. `what` names it, if the budget refuses its `price`."""
+        placement = self.placement
+        with self._executor(journal, key, price, what) as executor:
+            evaluator = DeviceEvaluator(placement.circuit, executor.measure)
+            meter = Meter(evaluator, placement.everywhere, Tally.of(placement.best.model), self._mitigation)
+            return meter.read(key, ask(meter))
 
     def measure(self, work: Work, turn: int = 0) -> Counts:
         """The raw counts of `work`, which runs on every copy."""
         key = measurement_key(self._source, work.copies, work.angles, [], work.shots, turn)
-        price = self._placed.pricing.probe(len(work.angles), work.shots)
-        with self._journal(price) as journal, self._executor(journal, key, price, "The probe") as executor:
+        price = self.pricing.probe(len(work.angles), work.shots)
+        with self.journal(price) as journal, self._executor(journal, key, price, "The probe") as executor:
             return executor.measure(key, work)
+
+    @property
+    def exact(self) -> Meter:
+        """The best copy's twin, with the simulated device's hidden errors, which weights learn to cancel."""
+        job = self.job
+        if self.device.is_cloud:
+            raise InputError(f"{job.device} is a real device, which needs a number of shots. Give one.")
+        offsets = job.mismatch.offsets(self.model, self.placement.best.qubits, job.seed)
+        meter = Meter.on_twin(self.placed.hidden, job.seed, methods=job.execution.mitigation, copies=(0,))
+        return replace(meter, evaluator=Misturned(meter.evaluator, offsets[None, None]))
 
     @cached_property
     def earlier_spelling(self) -> str | None:
-        """If the folder began to measure this model under an earlier release: how it spelt the device."""
-        if not (self._path and self._path.is_file()):
-            return None
-        with Journal(self._path, writable=False) as journal:
-            noted = {note["of"] for note in journal.notes("placement")}
-        return next((spelling for name, spelling in self._earlier_names.items() if name in noted), None)
+        return earlier_spelling(self.job, self.model, self.wallet.folder)
+
+    def earlier_key(
+        self, journal: Journal, angles: Floats, shifts: list[int], shots: int, turns: range
+    ) -> tuple[int, str] | None:
+        """The first of the `turns` at which an earlier format began this measurement, and its key."""
+        circuits = [circuit_document(circuit) for circuit in self.placement.circuits]
+        names = spellings(self.job.device) if self.device.is_cloud else []
+        keys = earlier.measurement_keys(names, self._source, circuits, angles, shifts, shots, turns)
+        return next(((turn, key) for turn, key in keys if journal.is_complete(key) is not None), None)
+
+    @cached_property
+    def _mitigation(self) -> Mitigation:
+        return Mitigation.of(self.job.execution.mitigation, self.placement.copies, self.placement.rates)
 
     def _executor(self, journal: Journal, key: str, price: Cost, what: str) -> Executor:
         """Once the budget has approved the measurement `key`, or the journal has it."""
         if journal.is_complete(key) is None:
             self.wallet.approve(self.device, price, what, earlier=self.spent)
-        return self._placed.executor(journal, self.wallet)
-
-    def _exact(self, request: Request) -> Reading:
-        """With the simulated device's hidden errors, which the weights have learnt to cancel."""
-        job = self.job
-        if self.device.is_cloud:
-            raise InputError(f"{job.device} is a real device, which needs a number of shots. Give one.")
-        offsets = job.mismatch.offsets(self.model, self.placement.best.qubits, job.seed)
-        meter = Meter.on_twin(self._placed.hidden, job.seed, "exact", methods=job.execution.mitigation)
-        return meter.read("", replace(request, angles=request.angles + offsets)).mitigated
-
-    def _earlier(
-        self, journal: Journal, angles: Floats, shifts: Ints, shots: int, turns: Turns | None
-    ) -> tuple[int, str] | None:
-        """The next turn at which an earlier format began this measurement, and its key."""
-        if turns is None:
-            numbers = range(1)
-        elif self.earlier_spelling:
-            kept = sum(not key.startswith(_CALL) for key in journal.complete_keys())
-            numbers = earlier.turns_after(turns.replayed, kept)
-        else:
-            return None
-        circuits = [circuit_document(circuit) for circuit in self.placement.circuits]
-        names = spellings(self.job.device) if self.device.is_cloud else []
-        keys = earlier.measurement_keys(
-            names, self._source, circuits, angles, shifts.tolist(), shots, numbers
-        )
-        return next(((turn, key) for turn, key in keys if journal.is_complete(key) is not None), None)
+        return self.placed.executor(journal, self.wallet)
 
     @cached_property
     def _source(self) -> dict[str, Any]:
@@ -181,7 +154,7 @@ class Station:
         return self.wallet.folder / MEASUREMENTS / JOURNAL if self.wallet.folder else None
 
     @contextmanager
-    def _journal(self, price: Cost) -> Iterator[Journal]:
+    def journal(self, price: Cost) -> Iterator[Journal]:
         """Held against other spenders, for work at this price."""
         self.wallet.require_budget(self.device, price)
         self.wallet.require_folder(self.device.name, self.device.is_cloud)
@@ -239,9 +212,24 @@ class Station:
 
     def _place(self) -> Placement:
         """On a cloud device, where the journal had it: a new calibration could move it, and lose counts."""
-        if self.device.is_cloud and self._path and self._path.is_file():
-            with Journal(self._path, writable=False) as journal:
+        if self.device.is_cloud:
+            with measurements_in(self.wallet.folder) as journal:
                 for placement in self._noted(journal):
                     if placement.works_on(self.device):
                         return placement
         return place(self.job, self.model, self.device)
+
+
+def measurements_in(folder: Path | None) -> Journal:
+    """The journal of what was measured there outside a training, for reading; or else an empty one."""
+    if folder and (path := folder / MEASUREMENTS / JOURNAL).is_file():
+        return Journal(path, writable=False)
+    return Journal()
+
+
+def earlier_spelling(job: Job, model: Model, folder: Path | None) -> str | None:
+    """If the folder began to measure this model under an earlier release: how it spelt the device."""
+    with measurements_in(folder) as journal:
+        noted = {note["of"] for note in journal.notes("placement")}
+    names = earlier.placement_names(job, model)
+    return next((spelling for name, spelling in names.items() if name in noted), None)

@@ -23,7 +23,8 @@ class Request:
     """Tasks to measure, for each member of an ensemble. A device serves one member.
 
     A task is one setting of the angles on one copy: `repeats` circuits at the angles themselves,
-    and a pair at ±π/2 for each of the `groups` that its row of `shifts` names.
+    and a pair at ±π/2 for each of the `groups` that its row of `shifts` names. Without repeats, only
+    the pairs' differences mean anything.
     """
 
     angles: Floats  # (members, tasks, slots)
@@ -119,7 +120,8 @@ class DeviceEvaluator:
             return Reading(Estimate(*found[..., 0]), raised.minus(lowered))
         ones = counts.ones[rows, column].swapaxes(1, 2)[None]
         shots = counts.shots[rows][None, :, None]
-        output = Estimate.of(ones[..., :repeats].sum(axis=-1), shots[..., :repeats].sum(axis=-1))
+        with np.errstate(invalid="ignore"):  # there may be no repeats
+            output = Estimate.of(ones[..., :repeats].sum(axis=-1), shots[..., :repeats].sum(axis=-1))
         raised, lowered = (
             Estimate.of(ones[..., side::2], shots[..., side::2]) for side in (repeats, repeats + 1)
         )

@@ -3,6 +3,7 @@
 import copy
 import sys
 from dataclasses import replace
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -48,7 +49,7 @@ def test_gradients_measured_on_aer_match_the_twins_and_only_those_needed_are_pai
     model, inputs = Model.reuploading(2, 1, 2), torch.randn(3, 2, requires_grad=True)
     exact, measured = (
         QNNLayer(model, "fake_manila"),
-        QNNLayer(model, "fake_manila", shots=40_000, simulator="aer"),
+        QNNLayer(model, "fake_manila", shots=40_000, simulator="aer", gradient="parameter-shift"),
     )
     measured.load_state_dict(exact.state_dict())
     gradients = [
@@ -79,7 +80,7 @@ def test_a_hybrid_network_trains_through_shot_noise():
 
 def test_copies_of_a_layer_share_its_folders_budget(tmp_path):
     layer = QNNLayer(
-        Model.reuploading(2, 1, 2), "fake_manila", shots=100, budget={"shots": 500}, folder=tmp_path / "qnn"
+        MODEL, "fake_manila", shots=100, copies=1, budget={"shots": 500}, folder=tmp_path / "qnn"
     )
     layer(torch.randn(3, 2))
     with pytest.raises(InputError, match="None of it was submitted"):
@@ -135,8 +136,9 @@ def test_the_seed_or_else_pytorchs_generator_draws_the_weights():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"settings": {"training.gradient": "spsa"}}, "only parameter-shift"),
-        ({"settings": {"training.gradient": "twin"}}, "only parameter-shift"),
+        ({"gradient": "spsa"}, "without shots gradients are exact"),
+        ({"gradient": "adjoint", "shots": 10}, "parameter-shift"),
+        ({"gradient": "spsa", "settings": {"training.gradient": "twin"}}, "Remove one"),
         ({"settings": {"training.shots": "auto"}}, "Give a number"),
         ({"settings": {"training.shots": 10}, "shots": 20}, "Remove one"),
         ({"settings": {"training": {"shots": 10}}}, "whole section"),
@@ -209,7 +211,26 @@ def test_every_call_has_fresh_shots_and_a_checkpoint_goes_on_where_it_was(tmp_pa
     for _ in range(2):
         resumed.load_state_dict(state)
         assert calls(resumed) == after
-    assert list(state) == ["0.weight"]
+    assert {name: part.shape for name, part in state.items()} == {"0.weight": (4,), "0.last_call": ()}
+
+
+def test_a_checkpoint_of_bare_tensors_goes_on_where_it_was(tmp_path):
+    """As safetensors keeps it. Another layer's calls in the folder, and later ones, must not count."""
+
+    def layer():
+        return QNNLayer(MODEL, "fake_manila", shots=1000, copies=1, seed=0, folder=tmp_path)
+
+    def calls(module, count=2):
+        return [tuple(module(torch.zeros(8, 2)).flatten().tolist()) for _ in range(count)]
+
+    unbroken, resumed = layer(), layer()
+    calls(layer(), 5)
+    before = calls(unbroken)
+    state = dict(unbroken.state_dict())
+    after, spent = calls(unbroken), unbroken.spent
+    resumed.load_state_dict(state)
+    assert calls(resumed) == after and len({*before, *after}) == 4
+    assert resumed.spent == spent and set(state) == {"weight", "last_call"}
 
 
 def train(folder, steps=range(2), look=False, device="iqm_garnet", **options):
@@ -230,26 +251,29 @@ def train(folder, steps=range(2), look=False, device="iqm_garnet", **options):
     return layer.weight.tolist()
 
 
-def test_a_checkpoint_an_arn_or_one_more_look_pays_for_no_step_again(tmp_path):
+@pytest.mark.parametrize("gradient", ["parameter-shift", "spsa"])
+def test_a_checkpoint_an_arn_or_one_more_look_pays_for_no_step_again(tmp_path, gradient):
+    again = partial(train, tmp_path, gradient=gradient, copies=1)
     with serving(BraketServer()) as server:
-        weights, shots = train(tmp_path), server.bill.shots
-        assert train(tmp_path, range(1, 2)) == weights
-        assert train(tmp_path, device=profile_for("iqm_garnet").arn) == weights
-        assert server.bill.shots == shots
-        assert train(tmp_path, look=True) == weights
+        weights, shots = again(), server.bill.shots
+        assert again(range(1, 2)) == weights
+        assert again(device=profile_for("iqm_garnet").arn) == weights
+        assert server.bill.shots == shots and set(server.paid_rows.values()) == {1}
+        assert again(look=True) == weights
         assert server.bill.shots == shots + 50
 
 
-def test_a_mitigated_training_replays_under_another_days_calibration(tmp_path, monkeypatch):
+@pytest.mark.parametrize("options", [{"mitigation": "readout", "gradient": "spsa"}, {"gradient": "twin"}])
+def test_a_training_replays_under_another_days_calibration(tmp_path, monkeypatch, options):
     def recalibrated(*arguments):
         device = load_device(*arguments)
         qubits = tuple(replace(qubit, misread_0=0.1) for qubit in device.calibration.qubits)
         return replace(device, calibration=replace(device.calibration, qubits=qubits))
 
     with serving(BraketServer()) as server:
-        weights, shots = train(tmp_path, mitigation="readout"), server.bill.shots
+        weights, shots = train(tmp_path, **options), server.bill.shots
         monkeypatch.setattr("hwqnn.prediction.experiment.load_device", recalibrated)
-        assert train(tmp_path, mitigation="readout") == weights
+        assert train(tmp_path, **options) == weights
         assert server.bill.shots == shots
 
 

@@ -149,6 +149,8 @@ def test_a_seeded_torch_script_replays_its_counts(seed, nothing_is_bought):
         np.testing.assert_allclose([layer(rows).tolist() for _ in range(2)], expected["outputs"])
     np.testing.assert_allclose(layer.weight.tolist(), expected["state"]["weight"])
     assert layer.spent.shots == expected["shots"]
+    costs = hwqnn.compare("layer").tables["costs"].records()
+    assert layer.gradient == "parameter-shift" and sum(row["shots"] for row in costs) == expected["shots"]
 
     paid = {"shots": 100, "budget": 500, "folder": "layer"}
     with pytest.raises(hwqnn.InputError, match="begun by an earlier hwqnn"):

@@ -19,7 +19,7 @@ _USUAL_SHARES = 4  # more shares of a row only repeat its unshifted circuit, unl
 _NEARLY_LEAST = 1.05  # of the smallest table: a few more rows are worth the fewer shares
 
 
-class _Sharing(NamedTuple):
+class Sharing(NamedTuple):
     """How a row's circuits are shared out: in so many `shares`, each on one copy."""
 
     shares: int
@@ -29,14 +29,37 @@ class _Sharing(NamedTuple):
     def table_rows(self, rows: int, copies: int) -> int:
         return table_rows(rows * self.shares, copies, self.repeats, self.pairs)
 
+    def request(
+        self,
+        meter: Meter,
+        angles: Floats,
+        groups: Groups,
+        shots: Ints | None,
+        turn: int = 0,
+        progress: float = 0.0,
+    ) -> Request:
+        """Each of the `groups` shifted, at angles of shape (members, rows, slots)."""
+        rows = angles.shape[1]
+        shifts = np.tile(np.resize(np.arange(len(groups)), (self.shares, self.pairs)), (rows, 1))
+        copy = meter.deal(rows * self.shares, turn)
+        tasks = np.repeat(angles, self.shares, axis=1)
+        return Request(tasks, copy, shifts, shots, meter.copies, self.repeats, 1, progress, groups=groups)
+
 
 @cache
-def _sharing(rows: int, shifts: int, copies: int, repeats: int) -> _Sharing:
+def shared_out(rows: int, shifts: int, copies: int, repeats: int) -> Sharing:
     """So that a small batch fills the chip."""
     most = max(1, min(shifts, copies, max(_USUAL_SHARES, copies // rows)))
-    options = [_Sharing(count, -(-repeats // count), -(-shifts // count)) for count in range(1, most + 1)]
+    options = [Sharing(count, -(-repeats // count), -(-shifts // count)) for count in range(1, most + 1)]
     least = min(option.table_rows(rows, copies) for option in options)
     return next(option for option in options if option.table_rows(rows, copies) <= _NEARLY_LEAST * least)
+
+
+def by_group(differences: Floats, rows: int, groups: int) -> Floats:
+    """From (members, tasks, readouts, pairs) to (members, rows, readouts, groups)."""
+    members, tasks, readouts, pairs = differences.shape
+    in_order = differences.reshape(members, rows, tasks // rows, readouts, pairs).swapaxes(2, 3)
+    return in_order.reshape(members, rows, readouts, -1)[..., :groups]
 
 
 class ParameterShift(MeasuredGradient):
@@ -46,7 +69,7 @@ class ParameterShift(MeasuredGradient):
 
     @classmethod
     def step_rows(cls, schedule: Schedule, copies: int) -> int:
-        sharing = _sharing(schedule.batch, len(schedule.shifts), copies, schedule.repeats)
+        sharing = shared_out(schedule.batch, len(schedule.shifts), copies, schedule.repeats)
         return sharing.table_rows(schedule.batch, copies)
 
     @cached_property
@@ -61,13 +84,9 @@ class ParameterShift(MeasuredGradient):
         return self.schedule.steps * self.schedule.batch * gradient
 
     def request(self, meter: Meter, at: Position, shots: Ints | None) -> Request:
-        rows = len(at.batch)
-        shares, repeats, pairs = _sharing(rows, len(self.groups), len(meter.copies), self.schedule.repeats)
-        angles = np.repeat(self.model.angle_map(at.weights, at.batch.rows), shares, axis=1)
-        shifts = np.tile(np.resize(np.arange(len(self.groups)), (shares, pairs)), (rows, 1))
-        copy = meter.deal(rows * shares, at.step)
-        progress = at.step / self.schedule.steps
-        return Request(angles, copy, shifts, shots, meter.copies, repeats, 1, progress, groups=self.groups)
+        sharing = shared_out(len(at.batch), len(self.groups), len(meter.copies), self.schedule.repeats)
+        angles = self.model.angle_map(at.weights, at.batch.rows)
+        return sharing.request(meter, angles, self.groups, shots, at.step, at.step / self.schedule.steps)
 
     def outputs(self, at: Position, exchange: Exchange) -> Estimate:
         """Of each row, from all its shares."""
@@ -79,23 +98,15 @@ class ParameterShift(MeasuredGradient):
     def gradient(self, at: Position, exchange: Exchange, correction: Floats | float = 0.0) -> Gradient:
         """`correction` is added to the outputs."""
         weights, batch, angle_map = at.weights, at.batch, self.model.angle_map
-        request, reading = exchange.request, exchange.mitigated
-        tasks, pairs = request.shifts.shape
-        shares = tasks // len(batch)
-        shape = (len(weights), len(batch), shares, self.model.readouts)
         mean, variance = self.outputs(at, exchange)
         output = Estimate(mean + correction, variance)
-
-        def by_group(part: Floats) -> Floats:
-            in_order = part.reshape(*shape, pairs).swapaxes(2, 3).reshape(*mean.shape, shares * pairs)
-            return in_order[..., : len(self.groups)]
-
-        felt = self.groups.felt
-        chain = chain_of(angle_map, by_group(reading.difference.mean) / 2, felt, weights, batch.rows)
+        difference, felt = exchange.mitigated.difference, self.groups.felt
+        shape = len(batch), len(self.groups)
+        chain = chain_of(angle_map, by_group(difference.mean, *shape) / 2, felt, weights, batch.rows)
         spread: Floats | float = 0.0
-        if request.shots is not None:
+        if exchange.request.shots is not None:
             spread = (
-                spread_of(angle_map, by_group(reading.difference.variance), felt, weights, batch.rows) / 4
+                spread_of(angle_map, by_group(difference.variance, *shape), felt, weights, batch.rows) / 4
             )
         return Gradient(self.objective, weights, batch, output, chain, spread)
 

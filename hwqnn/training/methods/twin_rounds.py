@@ -94,7 +94,7 @@ class TwinRounds(Method):
         twins = meter.twins(exchange.key)
         if twins.before is not None:
             expected = on(twins.before).read("", replace(exchange.request, shots=None)).raw
-            figures["twin_miss"] = _miss(exchange.raw.output, expected.output.mean)
+            figures["twin_miss"] = sure_miss(exchange.raw.output, expected.output.mean)
         angles = self.model.angle_map(at.weights, pool.rows)
         everywhere = meter.unshifted(angles, meter.deal(len(pool), at.step), None, 0.0)
         fitted = on(twins.after).read("", everywhere).mitigated
@@ -123,7 +123,7 @@ class TwinRounds(Method):
         return at
 
 
-def _miss(measured: Estimate, expected: Floats) -> Floats:
+def sure_miss(measured: Estimate, expected: Floats) -> Floats:
     """The RMS error that surely is not shot noise, for each member."""
     excess = ((measured.mean - expected) ** 2 - np.nan_to_num(measured.variance, nan=0.25)).reshape(
         len(expected), -1
