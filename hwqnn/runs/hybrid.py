@@ -1,6 +1,6 @@
 """A circuit inside a network that something else trains: its outputs, their gradients, and their price.
 
-See docs/reference/training.md.
+See docs/reference/runs.md.
 """
 
 import logging
