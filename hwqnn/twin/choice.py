@@ -159,8 +159,9 @@ class Engines:
             return self.loss <= MOST_LOSS
         # A state goes backwards once for each parity, and a propagation once for all.
         is_quick = self.state.work * len(self._subsets) <= _QUICK_WORK
-        # A noiseless tree or chain has very few terms, and every copy and device shares the one search.
-        if is_quick and (self._noises is not None or len(self.compiled.qubits) <= MAX_SIMULATED_QUBITS):
+        # A noiseless tree or lattice has very few terms, and every copy and device shares the one search.
+        is_large = len(self.compiled.qubits) > MAX_SIMULATED_QUBITS or self.compiled.model.is_wide
+        if is_quick and (self._noises is not None or not is_large):
             return False
         if self._quick:
             return self.loss <= CLOSE_LOSS and self._propagation.work < self.state.work
