@@ -9,6 +9,7 @@ import numpy as np
 import hwqnn
 from benchmarks.wide_circuits import angles_at, by_state_vector, lattice, light_cone, tree
 from hwqnn.arrays import Floats
+from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.compiler.wiring import Wiring
 from hwqnn.twin.affordable import affordable_twin
 from hwqnn.twin.choice import FULL, QUICK, is_simulable
@@ -94,12 +95,13 @@ def truncation() -> None:
         limits = Limits(whole.effort // CHIP, whole.edges // CHIP, whole.loss)
         engine = PropagationEngine(Fused(circuit, None), (), limits)
         stated_error(f"18 qubits of {name}, {layers} layers", engine, VectorEngine(circuit), circuit.slots)
-    for name, model in (("All of fake_fez, 2 layers", lattice("fake_fez", 2)), ("A tree of 49", tree(49))):
-        with_noise(name, model)
+    fez = hwqnn.load_device("fake_fez")
+    with_noise("All of fake_fez, 2 layers", hwqnn.compile_model(lattice("fake_fez", 2), fez.typical(0)))
+    # Under the median noise, since a drawn device's couplings leave the tree no exact twin.
+    with_noise("A tree of 49 qubits", hwqnn.compile_model(tree(49), fez.typical()))
 
 
-def with_noise(name: str, model: hwqnn.Model) -> None:
-    compiled = hwqnn.compile_model(model, hwqnn.load_device("fake_fez").typical(0))
+def with_noise(name: str, compiled: CompiledModel) -> None:
     quick, exact = (hwqnn.Twin(compiled, quick=quick) for quick in (True, False))
     assert "truncated" not in exact.method
     name += f", with noise, against {exact.method}"
