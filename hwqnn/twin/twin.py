@@ -35,8 +35,8 @@ class Twin:
         draws: Several devices' noise, as from `Device.draws`, in place of the compiled device's own.
             Every result then has a leading axis with one entry for each, as weights may and angles must.
             Or else `members` gives the index of the draw for each row of angles.
-        quick: Whether a wide circuit may drop its faintest noise terms. That moves the outputs by about 1%
-            of their spread, and is about ten times as fast.
+        quick: Whether a wide circuit may drop its faintest noise terms. That is about ten times as fast,
+            and moves the outputs by about 1% of their spread at uniform angles, or more near 0.
 
     Example:
         >>> import numpy as np, hwqnn
