@@ -21,6 +21,7 @@ SHORTEST_SHARED_WAIT = 1.5
 # on a square lattice would otherwise be simulated as a sheet, hundreds of times more slowly.
 MOST_QUBITS_FOR_ALL_ZZ = 6
 _LEAST_MISREAD = 0.002
+_FORGOTTEN = 0.1  # a fit's Gaussian then narrows the prior by under 1%, and would only hide its heavy tails
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ class Noise:
         before = self.belief.scale_spread**2
         after = kept**2 * before + (1 - kept**2) * figures.scale_spread**2
         groups = []
-        for group in self.belief.learned:
+        for group in self.belief.learned if kept > _FORGOTTEN else ():
             at = [index for index, term in enumerate(group.terms) if term in present]
             if not at:
                 continue

@@ -16,13 +16,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hwqnn.arrays import Floats, generator
+from hwqnn.backends.clock import DAY
 from hwqnn.devices.noise import Noise
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.prediction import CURVES, Band, Forecast
 from hwqnn.training.evaluators import Evaluator, Misturned, Reading, Request
 from hwqnn.training.history import History
-from hwqnn.training.meter import Meter, Mitigation
+from hwqnn.training.meter import LearnedTwins, Meter, Mitigation
 from hwqnn.twin.choice import too_wide
 from hwqnn.twin.fit import Fit
 from hwqnn.twin.output_rate import for_outputs
@@ -40,6 +41,8 @@ _MOST_SECONDS = 15 * 60  # longer than a wait in a queue, so that the forecast w
 _AMPLE_COVERAGE = 0.6  # one run's points leave the band together, so a share under 90% is usual
 _ANGLES_AT_ONCE = 2_000_000  # bounds the memory of one training's members
 _USUAL_REACH = 0.3  # the RMS distance of an output from 1/2
+_DRIFT_STAGES = 3  # each needs twins of its own
+_STEADY = 0.995  # a device that keeps this much of its errors over a run is taken not to drift
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +62,24 @@ class _Unmodelled:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Drifting:
+    """An evaluator for each equal stage of a run."""
+
+    stages: Sequence[Evaluator]
+
+    def read(self, key: str, request: Request) -> Reading:
+        count = len(self.stages)
+        return self.stages[min(int(request.progress * count), count - 1)].read(key, request)
+
+
 def simulate(
     experiment: Experiment,
     members: int = 1,
     *,
     placement: Placement | None = None,
     draws: Sequence[Noise] | None = None,
+    later: Sequence[Sequence[Noise]] = (),
     fit: Fit | None = None,
     purpose: str = "twin",
     copies: tuple[int, ...] | None = None,
@@ -76,6 +91,7 @@ def simulate(
         members: How many trainings, each with shot noise of its own.
         placement: The copies and their noise. By default as they are believed to be.
         draws: A device for each member, in place of that noise.
+        later: For each equal stage of the run, what those devices have drifted to.
         fit: What a probe found of errors in the angles.
         purpose: Names the stream of random numbers.
         copies: Those in use. By default all.
@@ -88,9 +104,16 @@ def simulate(
     for start in range(0, members, size):
         count = min(size, members - start)
         own = draws[start : start + count] if draws else None
-        meter = _meter(experiment, placement, own, f"{purpose} {start}", copies)
+        stream = f"{purpose} {start}"
+        meter = _meter(experiment, placement, own, stream, copies)
         if own:
-            meter = _with_unmodelled(meter, experiment, placement, fit, count, f"{purpose} {start}")
+            drifted = [
+                Meter.on_twin(placement, experiment.job.seed, stream, draws=each[start : start + count])
+                for each in later
+            ]
+            meter = _drifting(
+                *(_with_unmodelled(m, experiment, placement, fit, count, stream) for m in (meter, *drifted))
+            )
         parts.append(experiment.trainer.train(meter, np.tile(experiment.start.weights, (count, 1))))
     return History.joined(parts)
 
@@ -117,6 +140,24 @@ def _meter(
         each = [tuple(Rate.of(experiment.model, copy, None, "probe") for copy in member) for member in lines]
     mitigations = [Mitigation.of(methods, placement.copies, rates) for rates in each]
     return replace(meter, mitigation=Mitigation.for_members(mitigations))
+
+
+def _drifting(meter: Meter, *stages: Meter) -> Meter:
+    """It measures on the `stages`, while its mitigation and its twins stay as they were at the start."""
+    if not stages:
+        return meter
+    twins = LearnedTwins(None, meter.evaluator, meter.evaluator)
+    return replace(meter, evaluator=_Drifting([stage.evaluator for stage in stages]), learned=lambda _: twins)
+
+
+def _stage_days(experiment: Experiment, seconds: float) -> list[float]:
+    """When each stage of a run ends. An offline device holds still, unless the job says how long it waits."""
+    device = experiment.device
+    waits = device.is_qpu or experiment.job.cloud.queue_minutes is not None
+    if not waits or device.noise.belief is None or device.prior.figures.kept(seconds / DAY) > _STEADY:
+        return []
+    count = min(_DRIFT_STAGES, experiment.schedule.steps + 1)
+    return [seconds / DAY * (stage + 1) / count for stage in range(count)]
 
 
 def _with_unmodelled(
@@ -177,13 +218,26 @@ def forecast(
     placement: Placement | None = None,
     copies: tuple[int, ...] | None = None,
     fit: Fit | None = None,
+    seconds: float = 0.0,
 ) -> Forecast:
-    """Each member trains on a device of its own, drawn from what is believed of the `placement`'s."""
+    """Each member trains on a device of its own, drawn from what is believed of the `placement`'s.
+
+    That device drifts for the `seconds` that the run takes on the clock.
+    """
     placement = placement or experiment.placement
     device = placement.best.device
     draws = device.draws(members, experiment.job.seed) if device.noise.belief else None
+    days = _stage_days(experiment, seconds)
+    later = [device.draws(members, experiment.job.seed, days[: stage + 1]) for stage in range(len(days))]
     runs = simulate(
-        experiment, members, placement=placement, draws=draws, fit=fit, purpose="forecast", copies=copies
+        experiment,
+        members,
+        placement=placement,
+        draws=draws,
+        later=later,
+        fit=fit,
+        purpose="forecast",
+        copies=copies,
     )
     doubled = placement.on(replace(device, noise=device.noise.scaled(PESSIMISTIC_SCALE)))
     beside = {

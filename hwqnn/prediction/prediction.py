@@ -51,11 +51,11 @@ class Prediction(Summarized, PredictionRecord):
         placement = experiment.placement
         _ = experiment.start  # first, since one that would take hours is refused
         members, forecast_note = ensemble_size(experiment)
-        expected = forecast(experiment, members) if members else None
         cost = experiment.price
         rate, assumption = _rates(experiment)
         queued = experiment.pricing.waits(experiment.rounds)
         seconds, time_note = wall_clock(experiment.device, experiment.job.cloud, cost, queued)
+        expected = forecast(experiment, members, seconds=seconds) if members else None
         return cls(
             device=experiment.device.name,
             simulated=not experiment.device.is_qpu,

@@ -30,3 +30,20 @@ class SmallerBatch(Record):
     @property
     def explanation(self) -> str:
         return f"To pay for the dropped copies, the batch is {self.batch} rows from step {self.step + 1}."
+
+
+class LostSignal(Record):
+    """By step `step` the share of the ideal signal had fallen from `before` to `after`.
+
+    `undone` is the key of that step's measurement, if the run paused and the step was not taken.
+    """
+
+    step: int
+    before: float
+    after: float
+    undone: str | None = None
+
+    @property
+    def explanation(self) -> str:
+        fall = f"The device's signal fell from {self.before:.0%} to {self.after:.0%} by step {self.step}"
+        return f"{fall}, so the run paused and left that step out." if self.undone else f"{fall}."

@@ -7,6 +7,7 @@ import numpy as np
 
 from hwqnn.records.record import Interval
 from hwqnn.records.result import GradientCheck, MitigationEffect
+from hwqnn.runs.signal import signal_sums
 from hwqnn.theory.gradient import gradient_mean, gradient_variance, noisy_output
 from hwqnn.training.meter import Exchange
 from hwqnn.twin.output_rate import for_outputs
@@ -30,6 +31,8 @@ def audit_step(ideal: Twin, rates: Sequence[Rate], exchange: Exchange) -> Sums:
             f"{name}_error": ((output.mean - outputs) ** 2).sum(),
             f"{name}_variance": output.variance.sum(),
         }
+    centred = raw.output._replace(mean=raw.output.mean - raw.output.mean.mean(axis=1))
+    signals = [(outputs - outputs.mean(axis=0), centred)]
     observables = ideal.model.observables
     single_terms = observables is None or observables.terms == observables.outputs  # as the theorem assumes
     if request.groups and request.shots is not None and single_terms:
@@ -37,6 +40,7 @@ def audit_step(ideal: Twin, rates: Sequence[Rate], exchange: Exchange) -> Sums:
         plus, minus = (np.take_along_axis(side, request.shifts[:, None], -1) for side in shifted)
         rate = for_outputs(ideal.compiled, np.array([rate.total for rate in rates]))[request.copy, None, None]
         shots = int(request.shots[0])
+        signals.append((plus - minus, raw.difference))
         if targets is None:
             sums["of_slopes"] = 1
             exact = plus - minus
@@ -62,7 +66,7 @@ def audit_step(ideal: Twin, rates: Sequence[Rate], exchange: Exchange) -> Sums:
             "scatter": ((measured - mean) ** 2).sum(),
             "predicted_scatter": variance.sum(),
         }
-    return {name: float(np.nan_to_num(value)) for name, value in sums.items()}
+    return {name: float(np.nan_to_num(value)) for name, value in (sums | signal_sums(signals)).items()}
 
 
 def added(steps: Sequence[Sums]) -> Sums:

@@ -67,7 +67,8 @@ class Knowledge:
             return None
         fit = self._fit(learning.trusted_keys(self._journal)[:1])
         placement = replace(experiment.placement.on(fit.device), rates=self.rates(self.probes[0]))
-        return forecast(experiment, prediction.forecast.members, placement, tuple(self.probes[0].kept), fit)
+        members, kept = prediction.forecast.members, tuple(self.probes[0].kept)
+        return forecast(experiment, members, placement, kept, fit, prediction.wall_clock_seconds)
 
     def add_probe(self, key: str, probe: Probe, fit: Fit, correcting: bool) -> None:
         """`fit` is of this probe's counts alone. It gives the first corrections, if `correcting`."""

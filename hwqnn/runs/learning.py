@@ -19,8 +19,11 @@ from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import array_digest
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment
+from hwqnn.records.changes import LostSignal
 from hwqnn.records.record import Interval
 from hwqnn.records.result import CopyProbe, Probe
+from hwqnn.training.evaluators import folded_key
+from hwqnn.training.meter import ZNE_FOLDS
 from hwqnn.training.rounds import shared_key
 from hwqnn.twin.fit import Fit, Measured, fit_noise
 from hwqnn.twin.rate import decay
@@ -49,10 +52,13 @@ def measured_in(measurements: Iterable[tuple[Work, Counts]]) -> list[Measured]:
 
 
 def trusted_keys(journal: Journal) -> tuple[str, ...]:
-    """Of the measurements, without the probes that found no signal, which would mislead a fit."""
+    """Of the measurements, without the probes and steps that lost the signal, which would mislead a fit."""
     failed = set()
     for index, note in enumerate(journal.notes("failed probe")):
         failed |= {probe_key(note["step"], index), shared_key(note["step"])} - {shared_key(0)}
+    for note in journal.notes("lost signal"):
+        if undone := LostSignal.checked(note, journal.path).undone:
+            failed |= {folded_key(undone, fold) for fold in ZNE_FOLDS}
     return tuple(key for key in journal.complete_keys() if key not in failed)
 
 

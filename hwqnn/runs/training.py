@@ -16,19 +16,21 @@ from hwqnn.errors import RunStopped
 from hwqnn.execution.journal.journal import Journal, Step
 from hwqnn.prediction.ceiling import fallback_schedule, rest_at_most, thinned
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.records.changes import Fallback, SmallerBatch
+from hwqnn.records.changes import Fallback, LostSignal, SmallerBatch
 from hwqnn.records.record import Interval
 from hwqnn.runs import learning
 from hwqnn.runs.audit import audit_step
 from hwqnn.runs.knowledge import Knowledge
+from hwqnn.runs.signal import SignalWatch
 from hwqnn.storage import damaged
 from hwqnn.training.evaluators import DeviceEvaluator
 from hwqnn.training.gain import paired_gain
 from hwqnn.training.loop import Advance, State
-from hwqnn.training.meter import Meter, Mitigation
+from hwqnn.training.meter import Exchange, Meter, Mitigation
 from hwqnn.training.methods.twin_rounds import MOST_MISS
 from hwqnn.training.rounds import shared_key
 from hwqnn.training.tally import Tally
+from hwqnn.twin.output_rate import for_outputs
 
 log = logging.getLogger("hwqnn")
 
@@ -45,6 +47,7 @@ class DeviceTraining:
         self._journal = journal
         self.trainer = experiment.trainer
         self.known = Knowledge(experiment, journal)
+        self.watch = SignalWatch(journal)
         self.state = self.trainer.start(experiment.start.weights[None])
         self.answers: Floats | None = None  # on the test rows, at the last evaluation
         self.marks: dict[str, Floats] = {}  # of those rows, by the names in `_MARKS`
@@ -186,15 +189,22 @@ class DeviceTraining:
         step = Step(state.step, figures)
         if self._last and self._last.number == state.step:
             step = self._last._replace(figures=self._last.figures | figures)
+        lost = None
         if advance.exchange and experiment.placement.light:
             step = step._replace(
                 audit=audit_step(experiment.placement.ideal, self.known.rates(), advance.exchange)
             )
+            lost = self._lost_signal(step, advance.exchange)
+        pauses = bool(lost and lost.undone)
+        if pauses:
+            state = replace(
+                state, weights=self.state.weights, moments=self.state.moments, need=self.state.need
+            )
         fit = None
-        if advance.exchange and self._refit_is_due(state):
+        if advance.exchange and not pauses and self._refit_is_due(state):
             fit = self.known.refit()
         fallback = None
-        if figures.get("twin_miss", 0.0) > MOST_MISS and self.fallback is None:
+        if figures.get("twin_miss", 0.0) > MOST_MISS and self.fallback is None and not pauses:
             fallback, state = self._after_miss(state, figures["twin_miss"], affords)
         with self._journal.store.transaction():
             self._journal.save_step(step, asdict(state) | bulky, bulky=bulky)
@@ -202,12 +212,32 @@ class DeviceTraining:
                 self.known.correct(fit)
             if fallback:
                 self._journal.note("fallback", fallback.document())
+            if lost:
+                self._journal.note("lost signal", lost.document())
         if fallback:
             log.warning("%s", fallback.explanation)
             self._fall_back(fallback)
         self.state = state
         self._last = step
+        if lost:
+            self.watch.losses.append(lost)
+            if pauses:
+                raise RunStopped("paused", f"{lost.explanation} Resume once the device has recovered.")
+            log.warning("%s", lost.explanation)
         return step
+
+    def _lost_signal(self, step: Step, exchange: Exchange) -> LostSignal | None:
+        """Only a run that is paid for pauses. An offline one says so once, and goes on."""
+        paid = self.experiment.device.is_cloud
+        if self.watch.losses and not paid:
+            return None
+        probe, probed = self.known.probes[-1] if self.known.probes else None, None
+        if (
+            probe and probe.angle_error is None
+        ):  # its rate leaves such errors out, and a step's signal does not
+            probed = 1 - for_outputs(self.experiment.placement.best, probe.rate.high)
+        lost = self.watch.loss_at(step, probed)
+        return lost.changed(undone=exchange.key) if lost and paid else lost
 
     def _after_miss(
         self, state: State, miss: float, affords: Callable[[Cost], bool]

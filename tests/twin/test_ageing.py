@@ -8,6 +8,7 @@ import pytest
 from qiskit import QuantumCircuit
 
 import hwqnn
+from hwqnn.devices.noise import Noise
 from tests.circuits import device
 
 THEN = datetime(2026, 3, 1, tzinfo=UTC)
@@ -71,3 +72,11 @@ def test_a_learned_device_drifts_as_its_fit_fades():
     )
     np.testing.assert_allclose(drifted, faded, atol=0.25)
     assert np.ptp(drifted) > 5 * np.ptp(fresh)
+
+
+def test_a_fit_of_long_ago_is_drawn_as_the_prior_is():
+    learned = hwqnn.learn_noise(device("fake_manila"), [readout(2)], [{"0": 16_000, "1": 4000}])
+    forgotten = replace(learned, noise=learned.noise.aged(learned.calibration, 1000.0))
+    typical = replace(learned, noise=Noise.typical(learned.prior))
+    (found,), (expected,) = (each.draws(1, 0) for each in (forgotten, typical))
+    assert found.terms == pytest.approx(expected.terms, abs=1e-6)

@@ -74,7 +74,7 @@ def run_record(
         mitigation=audit.mitigation_effect(sums, experiment.job.execution.mitigation),
         readouts=checked_readouts(training, journal),
     )
-    changes = (training.smaller_batch, training.fallback)
+    changes = (training.smaller_batch, training.fallback, *training.watch.losses)
     bounds = prediction.bounds | certified_bounds(experiment, steps)
     record = RunRecord(
         **dict(prediction.changed(bounds=bounds, twin=twin_trust(experiment, training.state.weights[0]))),
