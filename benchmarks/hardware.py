@@ -150,7 +150,7 @@ def draw(results, path):
         held.axvline(90, color=INK, linewidth=1)
         held.set(xlabel="outputs in the 90% range, %", xlim=(0, 104))
         held.invert_yaxis()
-        crps.set(xlabel="error (CRPS) of a probability", xlim=(0, None))
+        crps.set(xlabel="error (CRPS) of P(1)", xlim=(0, None))
         figure.legend(loc="outside upper center", ncols=2)
         figure.savefig(path, metadata={"Creator": None, "Date": None})
 
