@@ -19,6 +19,7 @@ from hwqnn.records.folder import RunFolder
 from hwqnn.records.provenance import Design, Provenance
 from hwqnn.records.record import VERSION, Record
 from hwqnn.records.result import Observed
+from hwqnn.report.side_by_side import ablations
 from hwqnn.report.spread import Trial, setting_text, table
 from hwqnn.runs.evidence import design_of
 from hwqnn.runs.folder import load_experiment
@@ -39,6 +40,7 @@ class CellResult(Record):
     bounds: dict[str, BoundPair]
     weights: list[float]
     spent: Cost = Cost()
+    quoted: Cost | None = None  # of a quick training: what a run of it would cost
     as_predicted: bool | None = None
     report: str | None = None
     design: Design | None = None
@@ -54,6 +56,7 @@ def run_cell(job: Job, folder: Path, root: Path) -> CellResult:
     result = _result(load_experiment(place), run.observed, np.array(run.weights), norm, run.bounds)
     return result.changed(
         simulated=run.simulated,
+        figures=result.figures | ablations(run),
         spent=run.spent,
         as_predicted=run.comparison.as_predicted,
         report=run.report,
@@ -70,7 +73,7 @@ def simulate_cell(job: Job) -> CellResult:
     norm = norms.mean() if norms.size else np.nan
     result = _result(experiment, Observed.of(history), history.weights[0], norm, job_bounds(experiment))
     design = design_of(experiment).changed(steps_done=max(result.steps))
-    return result.changed(design=design, provenance=Provenance.installed())
+    return result.changed(design=design, quoted=experiment.price, provenance=Provenance.installed())
 
 
 def _result(
@@ -108,8 +111,10 @@ class Row(NamedTuple):
     @property
     def trial(self) -> Trial:
         cell = self.result
+        cost = cell.spent if cell.report else cell.quoted
+        figures = cell.figures | ({"usd": cost.usd} if cost else {})
         return Trial(
-            self.settings, cell.simulated, cell.figures, cell.steps, cell.curves, cell.design, cell.provenance
+            self.settings, cell.simulated, figures, cell.steps, cell.curves, cell.design, cell.provenance
         )
 
 

@@ -22,7 +22,7 @@ from hwqnn.text_tables import read_rows
 
 TABLE, INDEX = "results.csv", "sweep.json"
 CELLS, SIMULATED, CLOUD = "cells", "simulated", "cloud"
-_FIGURES = ("rate", "train_loss", "test_loss", "test_accuracy", "gap")
+_FIGURES = ("rate", "train_loss", "test_loss", "test_accuracy", "gap", "usd")
 
 
 class Index(Record):

@@ -55,7 +55,7 @@ def baselines(experiment: Experiment) -> Baselines:
     best = max(scores[name].balanced or scores[name].plain for name in ("linear", "svm"))
     advice = _advice(experiment, best, chance)
     rest = {"balanced": balanced, "reweighted": _is_uneven(data), "chance": chance, "advice": advice}
-    return Baselines.model_validate(plain | rest)
+    return Baselines.model_validate(plain | rest | {"product_states": True})
 
 
 def _advice(experiment: Experiment, classical: float, chance: float) -> str:

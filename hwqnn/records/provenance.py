@@ -119,6 +119,9 @@ class Apparatus(Record):
     qubits: int
     weights: int
     copies: int
+    physical_qubits: list[list[int]] = []  # noqa: RUF012 (the vendor's labels, for each copy on a chip)
+    two_qubit_gates: int | None = None  # of one copy, as compiled; None where it was not recorded
+    rate: float | None = None  # by the calibration
     mitigation: list[str]
     suppression: list[str]  # the vendor's twirling and decoupling
     corrected: bool = False  # whether learned errors were taken off the angles

@@ -15,6 +15,8 @@ from hwqnn.data.labels import Labels
 from hwqnn.data.spec import Label
 from hwqnn.records.record import Record
 
+_FEWEST_ROWS = 5  # fewer say too little of their own scatter for an interval
+
 
 class Scores(Record):
     guess: float  # the commonest class, or the mean
@@ -31,6 +33,7 @@ class Baselines(Scores):
     balanced: Scores | None  # the same as balanced accuracy
     reweighted: bool  # whether the classical models were fitted again for that, with balanced class weights
     chance: float  # the balanced accuracy, or R², up to which a model has not clearly beaten guessing
+    product_states: bool = False  # or else `no_entanglers` was stored for the circuit with its own deleted
     advice: str = ""  # what to try if it has not
 
     @model_validator(mode="after")
@@ -51,6 +54,21 @@ class Baselines(Scores):
             f"{subject} does not beat guessing: its balanced accuracy is {balanced:.1%}, and guessing gets "
             f"{self.balanced.guess:.1%}, or up to {self.chance:.1%} by luck on these rows. {self.advice}"
         )
+
+
+def r2_interval(truth: Floats, predicted: Floats) -> tuple[float, float] | None:
+    """A 95% interval over the rows, by the delta method on ln(1 − R²). Several targets give their mean's."""
+    from scipy.special import stdtrit  # slow to import
+
+    errors = ((predicted - truth) ** 2).reshape(len(truth), -1)
+    spreads = ((truth - truth.mean(axis=0)) ** 2).reshape(len(truth), -1)
+    if len(truth) < _FEWEST_ROWS or not (spreads.any(axis=0).all() and errors.any()):
+        return None
+    variances = spreads.mean(axis=0)
+    left = errors.mean(axis=0) / variances
+    influences = ((errors - left * spreads) / variances).mean(axis=1) / left.mean()
+    reach = stdtrit(len(truth) - 1, 0.975) * influences.std(ddof=1) / np.sqrt(len(truth))
+    return float(1 - left.mean() * np.exp(reach)), float(1 - left.mean() * np.exp(-reach))
 
 
 class Metrics(Record):

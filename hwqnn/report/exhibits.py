@@ -14,6 +14,14 @@ if TYPE_CHECKING:
 
 _MARKERS = "os^DvP<X"
 _LONGEST_LABEL = 44
+# Each one's heading, and what it is.
+ABLATIONS = {
+    "no_entanglers": (
+        "No entanglers",
+        "as many qubits, each on its own and all read by a linear head, simulated without noise",
+    ),
+    "no_circuit": ("No circuit", "the model with a linear map in place of its circuit"),
+}
 
 
 class Column(NamedTuple):
@@ -150,6 +158,12 @@ def standing(simulated: Sequence[bool]) -> str:
     if any(simulated):
         return "Results marked so are simulated, and the others are from quantum hardware."
     return "All results are from quantum hardware."
+
+
+def ablations_caption(figures: Sequence[Mapping[str, float]]) -> str:
+    """A sentence on each ablation that is among the figures."""
+    present = (words for name, words in ABLATIONS.items() if any(name in each for each in figures))
+    return "".join(f" “{heading}” is {meaning}." for heading, meaning in present)
 
 
 def score_heading(tasks: set[str | None]) -> str:

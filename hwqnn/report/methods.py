@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
-from hwqnn.display import plural, printable
+from hwqnn.display import labels, plural, printable
 from hwqnn.records.provenance import Apparatus, Design, LayerDesign, Provenance
 from hwqnn.report.summary import SEPARATE_DRAWS
 
@@ -145,9 +145,7 @@ class Methods:
             for topic in (_device, _simulation, _data, _model, _start, _training, _gradients):
                 parts += _on(topic, trainings)
             parts.append(_sizes([training.design for training in trainings]))
-            parts += _on(_mitigation, trainings)
-            parts += ["The effective depolarizing rate p̃", DU]
-            parts.append(" is the share by which noise pulls an output towards one half. ")
+            parts += [*_on(_layout, trainings), *_on(_mitigation, trainings), *_rates(trainings)]
             parts += _on(_software, trainings)
         return cls(parts)
 
@@ -155,9 +153,9 @@ class Methods:
     def of_layers(cls, layers: Sequence[Described[LayerDesign]], usage: str) -> "Methods":
         """Of PyTorch layers. `usage` says how much they measured."""
         parts: list[Part] = [_ALL_SIMULATED] if all(layer.design.simulated for layer in layers) else []
-        for topic in (_device, _simulation, _layer, _layer_gradients, _mitigation):
+        for topic in (_device, _simulation, _layer, _layer_gradients, _layout, _mitigation):
             parts += _on(topic, layers)
-        return cls([*parts, usage, *_on(_software, layers)])
+        return cls([*parts, *_rates(layers), usage, *_on(_software, layers)])
 
     @property
     def references(self) -> list[Reference]:
@@ -389,6 +387,39 @@ def _sizes(designs: Sequence[Design]) -> str:
     if max(copies := [design.copies for design in designs]) > 1:
         sentences.append(f"The chip held {_span(copies, 'copy', 'copies')} of the circuit side by side. ")
     return "".join(sentences)
+
+
+def _layout(design: Apparatus, _: Provenance) -> Iterator[Part]:
+    if design.two_qubit_gates is None:
+        return
+    yield f"The compiled circuit had {plural(design.two_qubit_gates, 'two-qubit gate')}"
+    if design.physical_qubits:
+        first, *others = design.physical_qubits
+        yield f", on the physical {'qubits' if len(first) > 1 else 'qubit'} {labels(first)}"
+        if others:
+            rest = sorted(qubit for copy in others for qubit in copy)
+            yield f", with {plural(len(others), 'more copy', 'more copies')} on {labels(rest)}"
+    yield "."
+
+
+def _rates(trainings: Sequence[Described[_Setup]]) -> Iterator[Part]:
+    """As ranges, since a rate depends on the rows, and so on the seed."""
+    yield from ("The effective depolarizing rate p̃", DU)
+    yield " is the share by which noise pulls an output towards one half. "
+    rates = defaultdict(list)
+    for name, design, _ in trainings:
+        if design.rate is not None:
+            rates[name].append(design.rate)
+    if not rates:
+        return
+
+    def span(values: Sequence[float]) -> str:
+        return " to ".join(dict.fromkeys(f"{end:.2g}" for end in (min(values), max(values))))
+
+    said = span([rate for own in rates.values() for rate in own])
+    if len(rates) <= _MOST_VARIANTS and len({span(own) for own in rates.values()}) > 1:
+        said = _listed([f"{span(own)} ({name})" for name, own in rates.items()])
+    yield f"Its calibrated value was {said}. "
 
 
 def _mitigation(design: Apparatus, _: Provenance) -> Iterator[Part]:

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from scipy.stats import binomtest
 
+from hwqnn.arrays import Floats
 from hwqnn.records.provenance import Design
 from hwqnn.records.result import RunRecord
+from hwqnn.records.scores import r2_interval
 from hwqnn.report.exhibits import (
+    ABLATIONS,
     MOST_SERIES,
     Column,
     Plot,
     Table,
+    ablations_caption,
     first_series,
     score_heading,
     short,
@@ -25,7 +29,11 @@ if TYPE_CHECKING:
 
 _RUN = Column("run", "Run")
 _INTERVAL = ("low_95", "high_95")
-_WILSON = "a 95% Wilson interval over the test rows, taken as independent; it leaves out other seeds"
+_INTERVALS = {"classification": "Wilson", "regression": "delta-method"}
+_GAIN = (
+    " The gain is the rise in the test score over the device's steps, at equal shots, with a 95% interval "
+    "paired by row."
+)
 _GRADIENTS = {"parameter-shift": "parameter shift", "spsa": "SPSA", "twin": "classical twin", "head": "none"}
 
 
@@ -34,6 +42,7 @@ class Entry(NamedTuple):
     run: RunRecord
     design: Design
     finished: bool
+    values: tuple[Floats, Floats] | None = None  # a regression's true and predicted ones, on the test rows
 
 
 def cautions(entries: Sequence[Entry]) -> list[str]:
@@ -57,11 +66,12 @@ def cautions(entries: Sequence[Entry]) -> list[str]:
 def tables(entries: Sequence[Entry]) -> dict[str, Table]:
     """By the names of their files."""
     said = standing([entry.run.simulated for entry in entries])
-    intervals = f" The score's range is {_WILSON}." if _classifies(entries) else ""
+    intervals = _intervals(entries, "The score's range")
     scores = Table.of(
         "Scores",
         f"Scores on the test rows at the last evaluation. {said}{intervals}{_bands(entries)} The classical "
-        "baselines are a linear model, an RBF support vector machine and guessing, on the same rows.",
+        "baselines are a linear model, an RBF support vector machine and guessing, on the same rows. They "
+        f"are untuned, with scikit-learn's defaults.{ablations_caption([final_figures(e.run) for e in entries])}",
         [_score_row(entry, _score_heading(entries)) for entry in entries],
     )
     noise = Table.of(
@@ -74,7 +84,7 @@ def tables(entries: Sequence[Entry]) -> dict[str, Table]:
     cost = Table.of(
         "Training and cost",
         f"What each run used. {said} For a device that was simulated here, time and price are what the real "
-        "one would have billed.",
+        f"one would have billed.{_GAIN if any(entry.run.comparison.device_gain for entry in entries) else ''}",
         [_cost_row(entry) for entry in entries],
     )
     losses = Table.of(
@@ -95,7 +105,7 @@ def plots(entries: Sequence[Entry]) -> dict[str, Plot]:
     height = 0.24 + 0.085 * len(shown)
     found = {}
     if any(entry.run.observed.test_accuracy for entry in shown):
-        bars = f" Each bar is {_WILSON}." if _classifies(shown) else ""
+        bars = _intervals(shown, "Each bar")
         found["scores"] = Plot(
             f"{heading} at the end",
             f"{heading} at the last evaluation (points). {said}{bars}{_bands(shown, 'Shading')}",
@@ -117,6 +127,17 @@ def plots(entries: Sequence[Entry]) -> dict[str, Plot]:
                 [entry.name for entry in shown],
                 all(simulated),
             )
+    if regressions := {entry.name: entry.values for entry in shown if entry.values}:
+        several = any(truth.ndim > 1 for truth, _ in regressions.values())
+        found["predictions"] = Plot(
+            "Predicted against true",
+            f"Each test row's predicted value against its true one, at the last evaluation. {said} The line "
+            f"marks equality.{' Each target is in its own standard deviations.' * several}",
+            partial(_draw_predictions, list(regressions.values())),
+            list(regressions),
+            all(simulated),
+            height=0.85,
+        )
     if any(entry.run.probes for entry in shown):
         found["rates"] = Plot(
             "Calibrated and probed rate",
@@ -129,8 +150,14 @@ def plots(entries: Sequence[Entry]) -> dict[str, Plot]:
     return found
 
 
-def _classifies(entries: Sequence[Entry]) -> bool:
-    return any(entry.design.task == "classification" for entry in entries)
+def _intervals(entries: Sequence[Entry], subject: str) -> str:
+    kinds = sorted({_INTERVALS[entry.design.task] for entry in entries if len(_score(entry) or ()) > 1})
+    if not kinds:
+        return ""
+    return (
+        f" {subject} is a 95% {' or '.join(kinds)} interval over the test rows, taken as independent; it "
+        "leaves out other seeds."
+    )
 
 
 def _score_heading(entries: Sequence[Entry]) -> str:
@@ -150,7 +177,7 @@ def _score(entry: Entry) -> tuple[float, ...] | None:
     if not scores:
         return None
     if entry.design.task != "classification":
-        return (scores[-1],)
+        return scores[-1], *((entry.values and r2_interval(*entry.values)) or ())
     interval = binomtest(round(scores[-1] * rows), rows).proportion_ci(method="wilson")
     return scores[-1], float(interval.low), float(interval.high)
 
@@ -170,6 +197,10 @@ def _score_row(entry: Entry, heading: str) -> dict[Column, Any]:
         Column("test_score", heading, "{:.3f}", _INTERVAL): _score(entry),
         Column("forecast", "Forecast", "{:.3f}", ("band_low", "band_high")): _forecast(entry),
         Column("balanced_accuracy", "Balanced", "{:.3f}"): metrics and metrics.balanced_accuracy,
+        **{
+            Column(name, heading, "{:.3f}"): ablations(entry.run).get(name)
+            for name, (heading, _) in ABLATIONS.items()
+        },
         Column("linear", "Linear", "{:.3f}"): baselines and baselines.linear,
         Column("svm", "SVM", "{:.3f}"): baselines and baselines.svm,
         Column("guess", "Guessing", "{:.3f}"): baselines and baselines.guess,
@@ -179,13 +210,21 @@ def _score_row(entry: Entry, heading: str) -> dict[Column, Any]:
 
 def final_figures(run: RunRecord) -> dict[str, float]:
     """At the last evaluation, under the names that a sweep's cell uses."""
-    figures = {"rate": run.rate.total}
+    figures = {"rate": run.rate.total, "usd": run.spent.usd}
     for name in ("test_accuracy", "test_loss", "train_loss"):
         if values := run.observed.curve(name)[1]:
             figures[name] = values[-1]
     if {"test_loss", "train_loss"} <= figures.keys():
         figures["gap"] = figures["test_loss"] - figures["train_loss"]
-    return figures
+    return figures | ablations(run)
+
+
+def ablations(run: RunRecord) -> dict[str, float]:
+    """The scores of the model less a part, where it has them."""
+    if run.baselines is None:
+        return {}
+    fair = ABLATIONS if run.baselines.product_states else ["no_circuit"]
+    return {name: score for name, score in run.baselines if name in fair and score is not None}
 
 
 def _loss_row(entry: Entry) -> dict[Column, Any]:
@@ -223,7 +262,7 @@ def _noise_row(entry: Entry) -> dict[Column, Any]:
 
 
 def _cost_row(entry: Entry) -> dict[Column, Any]:
-    run, design = entry.run, entry.design
+    run, design, gain = entry.run, entry.design, entry.run.comparison.device_gain
     gradients = _GRADIENTS[design.gradient] if design.steps else "none"
     if design.fallback:
         gradients += " (see methods)"
@@ -238,6 +277,7 @@ def _cost_row(entry: Entry) -> dict[Column, Any]:
         Column("shots", "Shots", "{:,}"): run.spent.shots,
         Column("qpu_seconds", "QPU (s)", "{:,.1f}"): run.spent.qpu_seconds,
         Column("usd", "Price (USD)", "{:,.2f}"): run.spent.usd,
+        Column("device_gain", "Gain", "{:+z.3f}", _INTERVAL): gain and (gain.value, gain.low, gain.high),
     }
 
 
@@ -249,6 +289,18 @@ def _draw_scores(entries: Sequence[Entry], heading: str, axes: "Axes") -> None:
         _point(axes, index, _score(entry))
     axes.use_sticky_edges = False
     _name_rows(axes, entries, heading)
+
+
+def _draw_predictions(series: Sequence[tuple[Floats, Floats]], axes: "Axes") -> None:
+    for index, (truth, predicted) in enumerate(series):
+        if truth.ndim > 1:
+            centre, unit = truth.mean(axis=0), truth.std(axis=0).clip(1e-12)
+            truth, predicted = (truth - centre) / unit, (predicted - centre) / unit
+        axes.scatter(truth, predicted, s=9, alpha=0.6, linewidths=0, **style(index))
+    ends = (*axes.get_xlim(), *axes.get_ylim())
+    reach = (min(ends), max(ends))
+    axes.plot(reach, reach, color="grey", linewidth=0.8, zorder=0)
+    axes.set(xlabel="True", ylabel="Predicted", xlim=reach, ylim=reach, aspect="equal")
 
 
 def _draw_rates(entries: Sequence[Entry], axes: "Axes") -> None:

@@ -9,13 +9,16 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from hwqnn.records.provenance import Design, Provenance
 from hwqnn.report.exhibits import (
+    ABLATIONS,
     MOST_SERIES,
     Column,
     Plot,
     Table,
+    ablations_caption,
     first_series,
     score_heading,
     short,
@@ -27,6 +30,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DEVIATION = "one sample standard deviation over the seeds, not a standard error"
+_DIFFERENCE = Column("difference", "Difference", "{:+z.4f}", ("low_95", "high_95"))
+_PRICE = Column("usd", "Price (USD)", "{:,.2f}")
+_CAPTIONS = {
+    _DIFFERENCE: " The difference is a line's test score less the first line's, paired by seed, with a 95% t "
+    "interval that does not allow for many comparisons.",
+    _PRICE: " The price is one training's mean; for a simulated one, what the real device would bill.",
+}
 
 
 class Trial(NamedTuple):
@@ -68,21 +78,30 @@ def table(trials: Sequence[Trial]) -> Table:
     headings = _headings(trials)
     fields = _fields(trials)
     rows = []
-    for group in combinations(trials).values():
+    groups = list(combinations(trials).values())
+    for group in groups:
         settings = group[0].settings
         row: dict[Column, Any] = {}
         for name in fields:
             row[Column(name, name)] = setting_text(settings[name]) if name in settings else None
         for figure, heading in headings.items():
             row[Column(figure, heading, "{:.4f}", ("sd",))] = _mean_and_deviation(group, figure)
+            if figure == "test_accuracy":
+                row[_DIFFERENCE] = None if group is groups[0] else _paired_difference(group, groups[0])
+                for name, (title, _) in ABLATIONS.items():
+                    row[Column(name, title, "{:.4f}", ("sd",))] = _mean_and_deviation(group, name)
+        prices = [trial.figures["usd"] for trial in group if "usd" in trial.figures]
+        row[_PRICE] = fmean(prices) if any(prices) else None
         row[Column("seeds", "Seeds", "{:,}")] = len(group)
         row[Column("results", "Results")] = "simulated" if group[0].simulated else "hardware"
         rows.append(row)
+    captions = "".join(said for column, said in _CAPTIONS.items() if any(row[column] for row in rows))
     return Table.of(
         "Over the seeds",
         f"The figures at the end of training. {standing([trial.simulated for trial in trials])} Each is the "
         f"mean ± {_DEVIATION}; a single seed has no ±. The gap is test less training loss, and p̃ is the "
-        "effective depolarizing rate from the calibration.",
+        f"effective depolarizing rate from the calibration.{captions}"
+        + ablations_caption([trial.figures for trial in trials]),
         rows,
     )
 
@@ -156,6 +175,24 @@ def _spread(values: Sequence[float]) -> tuple[float, float | None]:
 def _mean_and_deviation(group: Sequence[Trial], figure: str) -> tuple[float, float | None] | None:
     values = [trial.figures[figure] for trial in group if figure in trial.figures]
     return _spread(values) if values else None
+
+
+def _paired_difference(group: Sequence[Trial], first: Sequence[Trial]) -> tuple[float, ...] | None:
+    """Over the seeds that both have. A seed decides the split, so its luck cancels."""
+    ours, theirs = (
+        {
+            (trial.settings.get("seed"), trial.design and trial.design.task): trial.figures["test_accuracy"]
+            for trial in trials
+            if "test_accuracy" in trial.figures
+        }
+        for trials in (group, first)
+    )
+    differences = [score - theirs[key] for key, score in ours.items() if key in theirs]
+    if len(differences) < 2:
+        return tuple(differences) or None
+    mean, count = fmean(differences), len(differences)
+    reach = float(stdtrit(count - 1, 0.975)) * stdev(differences) / count**0.5
+    return mean, mean - reach, mean + reach
 
 
 def _line(points: Mapping[Any, list[float]]) -> np.ndarray:

@@ -89,7 +89,7 @@ def score_rows(prediction: PredictionRecord) -> list[tuple[str, ...]]:
     plain, balanced = dict(baselines), dict(baselines.balanced or {})
     fits = ", untuned, fitted for each score" if baselines.reweighted else ", untuned"
     names = {
-        "no_entanglers": "Without entanglers or noise",
+        "no_entanglers": "Without entanglers or noise" if baselines.product_states else "Entanglers deleted",
         "no_circuit": "A linear map for the circuit",
         "linear": f"Logistic regression{fits}" if balanced else "Ridge regression, untuned",
         "svm": f"RBF SVM{fits}",

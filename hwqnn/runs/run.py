@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from numpy.typing import NDArray
+
 from hwqnn.arrays import Floats, Ints
 from hwqnn.backends.protocol import Cost
 from hwqnn.devices.calibration import Calibration
@@ -128,6 +130,17 @@ class Run(Summarized):
         `data.test` is a file, the test rows are that file's.
         """
         return self._experiment.data.source_rows
+
+    @property
+    def test_answers(self) -> tuple[NDArray[Any], Floats] | None:
+        """The scored test rows' labels and the answers at the last evaluation; None if it stored none.
+
+        They are indices of classes and each class's probability, or a regression's true and predicted values.
+        """
+        with self._journal() as journal:
+            answers = DeviceTraining(self._experiment, journal).answers
+        targets = self._experiment.trainer.evaluated["test"].targets
+        return None if answers is None else (self._experiment.data.labels.truth(targets), answers)
 
     @cached_property
     def design(self) -> Design:
