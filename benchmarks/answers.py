@@ -39,7 +39,7 @@ DEVICES = ("fake_fez", "fake_garnet", "fake_kingston")
 def gain():
     inside = []
     cases = zip(product(GAIN_DATA, TRAININGS), cycle(DEVICES))
-    for seed, ((data, training), device) in enumerate(cases, 1):
+    for seed, ((data, training), device) in enumerate(cases, 101):
         fields = {"device": device, "data": GAIN_DATA[data], "seed": seed, "forecast": {"members": 19}}
         result = train_under(Experiment(Job.load(fields, TRAININGS[training])), None).result
         found = result.comparison.device_gain

@@ -46,6 +46,12 @@ class CellResult(Record):
     design: Design | None = None
     provenance: Provenance | None = None
 
+    @property
+    def usd(self) -> float | None:
+        """What it cost, or would have; None where that was not recorded."""
+        cost = self.spent if self.report else self.quoted
+        return cost.usd if cost else None
+
 
 def run_cell(job: Job, folder: Path, root: Path) -> CellResult:
     """A whole run in `folder`, under a budget that covers `root`."""
@@ -111,8 +117,7 @@ class Row(NamedTuple):
     @property
     def trial(self) -> Trial:
         cell = self.result
-        cost = cell.spent if cell.report else cell.quoted
-        figures = cell.figures | ({"usd": cost.usd} if cost else {})
+        figures = cell.figures | ({} if cell.usd is None else {"usd": cell.usd})
         return Trial(
             self.settings, cell.simulated, figures, cell.steps, cell.curves, cell.design, cell.provenance
         )
@@ -137,7 +142,7 @@ def results_csv(rows: Sequence[Row]) -> str:
         | {
             "simulated": result.simulated,
             **result.figures,
-            "usd": result.spent.usd if result.report else None,
+            "usd": result.usd,
         }
         | {"as_predicted": result.as_predicted, "report": result.report}
         for settings, result in rows

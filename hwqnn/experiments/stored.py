@@ -15,6 +15,7 @@ from hwqnn.model import storage as model_storage
 from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.record import VERSION, Record
+from hwqnn.report.exhibits import ABLATIONS
 from hwqnn.report.spread import Trial
 from hwqnn.runs.run import Run, open_run
 from hwqnn.storage import JOB, damaged, is_file, write_file
@@ -22,7 +23,7 @@ from hwqnn.text_tables import read_rows
 
 TABLE, INDEX = "results.csv", "sweep.json"
 CELLS, SIMULATED, CLOUD = "cells", "simulated", "cloud"
-_FIGURES = ("rate", "train_loss", "test_loss", "test_accuracy", "gap", "usd")
+_FIGURES = ("rate", "train_loss", "test_loss", "test_accuracy", "gap", "usd", *ABLATIONS)
 
 
 class Index(Record):

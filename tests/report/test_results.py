@@ -18,6 +18,8 @@ from qiskit import QuantumCircuit, qasm3
 from qiskit.circuit import Parameter
 from qiskit.converters import circuit_to_dag, dag_to_circuit
 from qiskit.quantum_info import Statevector
+from scipy.stats import ttest_rel
+from sklearn.metrics import r2_score
 
 import hwqnn
 from hwqnn import InputError, Model
@@ -26,9 +28,12 @@ from hwqnn.devices.snapshot import to_document
 from hwqnn.experiments.grid import expand
 from hwqnn.experiments.sweep import run_sweep
 from hwqnn.figures import vector_file
+from hwqnn.prediction.experiment import Experiment
 from hwqnn.records import provenance
+from hwqnn.records.scores import r2_interval
 from hwqnn.report import latex
 from hwqnn.report.exhibits import Column, Plot, Table
+from hwqnn.report.side_by_side import ablations
 from tests.cloud.conftest import serve  # noqa: F401
 from tests.cloud.jobs import write_job
 
@@ -330,6 +335,11 @@ def test_a_sweep_has_a_page_and_figures(cli, tmp_path):
         np.testing.assert_allclose(reach, losses[:, device].std(axis=1, ddof=1))
     for exhibit in (*results.plots.values(), *results.tables.values()):
         assert "± one sample standard deviation over the seeds" in exhibit.caption
+    first, *others = results.tables["sweep"].records()
+    scores = np.reshape([row.result.figures["test_accuracy"] for row in rows], (4, 3))
+    paired = ttest_rel(scores[2], scores[0]).confidence_interval()
+    assert [others[1][f"difference_{end}_95"] for end in ("low", "high")] == pytest.approx(paired)
+    assert first["difference"] is None and "usd" not in first  # these devices have no price
     assert "4 combinations of settings, with 3 seeds each" in results.methods.paragraph()
 
     (tmp_path / "sweep.json").unlink()  # as format version 1 left it
@@ -338,6 +348,43 @@ def test_a_sweep_has_a_page_and_figures(cli, tmp_path):
     assert code == 0 and earlier["tables"]["sweep"]["rows"] == results.tables["sweep"].records()
     assert "does not record" in earlier["cautions"][0]
     assert Path(earlier["report"]).read_text(encoding="utf-8").count("<svg") == 5
+
+
+def test_a_quick_sweep_gives_the_price_of_each_line(tmp_path):
+    cells = expand(JOB, {"training.steps": [1, 3]})
+    run_sweep(cells, tmp_path, quick=True, workers=1)
+    prices = [row["usd"] for row in hwqnn.compare(tmp_path).tables["sweep"].records()]
+    assert prices == [Experiment(cell.job).price.usd for cell in cells] and 0 < prices[0] < prices[1]
+
+
+def test_a_regression_gets_an_interval_a_plot_and_both_ablations(tmp_path):
+    found = run(tmp_path, {"data": {"source": "diabetes", "test": 40}, "model.encoding": "linear"})
+    results, baselines = hwqnn.compare(found), found.result.baselines
+    (row,) = results.tables["scores"].records()
+    assert row["test_score_low_95"] < row["test_score"] < row["test_score_high_95"] < 1
+    assert (row["no_entanglers"], row["no_circuit"]) == (baselines.no_entanglers, baselines.no_circuit)
+    assert all(word in results.tables["scores"].caption for word in ("untuned", "delta", "“No circuit” is"))
+    truth, predicted = results.plot("predictions").axes[0].collections[0].get_offsets().T
+    assert r2_score(truth, predicted) == pytest.approx(row["test_score"]) and truth.min() >= 25
+    assert results.tables["cost"].records()[0]["device_gain"] == found.result.comparison.device_gain.value
+
+    merged = found.result.changed(baselines=baselines.changed(product_states=False))  # as 0.2.0 stored it
+    assert ablations(merged).keys() == {"no_circuit"}
+
+
+def test_the_interval_of_r2_holds_the_truth_19_times_in_20(rng):
+    truths = rng.normal(size=(600, 60))
+    ends = np.array([r2_interval(truth, truth + rng.normal(0, 0.5, 60)) for truth in truths])
+    assert 0.92 < np.mean((ends[:, 0] < 0.75) & (ends[:, 1] > 0.75)) < 0.98
+    assert r2_interval(np.ones(9), np.zeros(9)) is None
+
+
+def test_the_methods_name_the_qubits_the_gates_and_the_rate(devices):
+    methods = hwqnn.compare(*devices).methods.paragraph()
+    for result in (found.result for found in devices):
+        (a, b), gates = result.patches[0].qubits, result.settings.two_qubit_gates
+        assert f"had {gates} two-qubit gates, on the physical qubits {a}, {b}." in methods
+        assert f"{result.rate.total:.2g} ({result.device})" in methods
 
 
 def test_a_sweep_of_whole_runs_gives_each_ones_counts(tmp_path, no_page):
