@@ -97,9 +97,10 @@ def entanglers(seeds=(1, 2, 3)):
                 np.savez(data["source"], X=rows, y=labels.astype(int))
             figures = np.array([credited(data, seed) for seed in seeds])
         circuit, apart, lone, seconds = figures.mean(axis=0)
+        most = (figures[:, 0] - figures[:, 1]).max()
         print(
-            f"{name}: one qubit {lone:.1%}, circuit {circuit:.1%}, product states {apart:.1%}; credit "
-            f"{100 * (circuit - apart):+.1f}, at most {100 * (figures[:, 0] - figures[:, 1]).max():+.1f} points; "
+            f"{name}: one qubit {lone:.1%}, circuit {circuit:.1%}, product states {apart:.1%}; "
+            f"credit {100 * (circuit - apart):+.1f}, at most {100 * most:+.1f} points; "
             f"all baselines take {seconds:.2f} s of CPU",
             flush=True,
         )

@@ -86,7 +86,16 @@ def compare(*sources: Run | str | PathLike[str]) -> Results:
 def _of_runs(runs: Sequence[Run]) -> Results:
     settings = _differences(runs)
     named = dict(zip(_names(runs, settings), runs, strict=True))
-    entries = [Entry(name, run.result, run.design, run.state == "finished") for name, run in named.items()]
+    entries = [
+        Entry(
+            name,
+            run.result,
+            run.design,
+            run.state == "finished",
+            None if run.design.classes else run.test_answers,
+        )
+        for name, run in named.items()
+    ]
     tables = side_by_side.tables(entries)
     trials = [
         Trial(own, entry.run.simulated, final_figures(entry.run), design=entry.design)

@@ -67,11 +67,13 @@ def tables(entries: Sequence[Entry]) -> dict[str, Table]:
     """By the names of their files."""
     said = standing([entry.run.simulated for entry in entries])
     intervals = _intervals(entries, "The score's range")
+    ablated = ablations_caption([ablations(entry.run) for entry in entries])
+    gained = _GAIN if any(entry.run.comparison.device_gain for entry in entries) else ""
     scores = Table.of(
         "Scores",
         f"Scores on the test rows at the last evaluation. {said}{intervals}{_bands(entries)} The classical "
         "baselines are a linear model, an RBF support vector machine and guessing, on the same rows. They "
-        f"are untuned, with scikit-learn's defaults.{ablations_caption([final_figures(e.run) for e in entries])}",
+        f"are untuned, with scikit-learn's defaults.{ablated}",
         [_score_row(entry, _score_heading(entries)) for entry in entries],
     )
     noise = Table.of(
@@ -84,7 +86,7 @@ def tables(entries: Sequence[Entry]) -> dict[str, Table]:
     cost = Table.of(
         "Training and cost",
         f"What each run used. {said} For a device that was simulated here, time and price are what the real "
-        f"one would have billed.{_GAIN if any(entry.run.comparison.device_gain for entry in entries) else ''}",
+        f"one would have billed.{gained}",
         [_cost_row(entry) for entry in entries],
     )
     losses = Table.of(

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple, cast
 
@@ -12,6 +13,7 @@ from hwqnn.backends.counts import HISTOGRAM_BITS, Counts
 from hwqnn.backends.protocol import Work
 from hwqnn.backends.simulated.offline import OfflineDevice
 from hwqnn.compiler.native import NativeCircuit, side_by_side
+from hwqnn.devices.noise import CALIBRATED
 from hwqnn.errors import InputError
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.journal.keys import array_digest
@@ -20,6 +22,7 @@ from hwqnn.model.circuit_file import to_qasm
 from hwqnn.model.head import ClassProbabilities, Expectations, LabelStates, LinearHead, NoHead
 from hwqnn.model.model import Model
 from hwqnn.model.readout import bits_of
+from hwqnn.placement.placement import Placement
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.provenance import Apparatus, Design
 from hwqnn.report.origin import data_name, held_out_name
@@ -44,9 +47,12 @@ class Measurement(NamedTuple):
     purposes: list[str]  # of each row
 
 
-def apparatus_of(experiment: Experiment, on_twin: bool = False) -> Apparatus:
-    """It needs the job and the placement, and no data."""
-    job, device = experiment.job, experiment.device
+def apparatus_of(
+    experiment: Experiment, on_twin: bool = False, calibrated: Placement | None = None
+) -> Apparatus:
+    """It needs the job and the placement, and no data. Without `calibrated`, its rate is on random rows."""
+    job, device, placement = experiment.job, experiment.device, experiment.placement
+    calibrated = calibrated or placement.rated(replace(device, noise=CALIBRATED), None)
     kind = device.kind
     if on_twin:
         kind = "offline chip" if device.has_chip else "noise model"
@@ -63,7 +69,10 @@ def apparatus_of(experiment: Experiment, on_twin: bool = False) -> Apparatus:
         drawn_separately=drawn_separately(experiment),
         qubits=experiment.model.qubits,
         weights=experiment.model.weights,
-        copies=len(experiment.placement.copies),
+        copies=len(placement.copies),
+        physical_qubits=[list(copy.qubits) for copy in placement.copies if device.has_chip],
+        two_qubit_gates=sum(len(gate.wires) == 2 for gate in placement.best.native.gates),
+        rate=calibrated.rate.total,
         mitigation=list(job.execution.mitigation),
         suppression=device.suppression.names,
         seed=job.seed,
@@ -75,8 +84,9 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
     job, data, model, schedule = experiment.job, experiment.data, experiment.model, experiment.schedule
     rows = {"train": len(data.train), "validation": len(data.validation), "test": len(data.test)}
     built_in = job.model.circuit is None and (journal is None or _is_built_in(experiment))
+    on_twin = journal is None or schedule.shots is None
     design = Design(
-        **dict(apparatus_of(experiment, on_twin=journal is None or schedule.shots is None)),
+        **dict(apparatus_of(experiment, on_twin, experiment.calibrated)),
         data=data_name(job),
         test_data=held_out_name(job),
         task=data.labels.task,
@@ -113,6 +123,9 @@ def design_of(experiment: Experiment, journal: Journal | None = None) -> Design:
     return design.changed(
         steps_done=training.state.step,
         copies=len(training.known.copies),
+        physical_qubits=[
+            own for copy, own in enumerate(design.physical_qubits) if copy in training.known.copies
+        ],
         corrected=training.known.corrections is not None,
         fallback=training.fallback.explanation if training.fallback else "",
     )

@@ -40,7 +40,7 @@ def paired_gain(first: Floats, last: Floats, *, classes: bool) -> tuple[float, f
     rows = len(rises)
     if not classes:
         return float(rises.mean()), float(np.sqrt(rises.var() / max(1, rows - 1)))
-    # A mark may be a chance. The square of one draw's rise is |rise| on average; the chance's own square would
-    # give too narrow an interval whenever the other end happened to be lucky with its shots.
+    # A mark may be a chance. The square of one draw's rise is |rise| on average. The chance's own square
+    # would give too narrow an interval whenever the other end happened to be lucky with its shots.
     squares = np.abs(rises).sum() + 1 - rises.sum() ** 2 / (rows + 2)
     return float(rises.mean()), float(np.sqrt(squares) / (rows + 2))

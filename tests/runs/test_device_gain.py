@@ -35,7 +35,9 @@ def test_the_interval_holds_the_true_gain_even_where_few_answers_change(won, los
 
 def test_the_interval_holds_where_only_one_end_is_an_expectation(rng):
     chances = np.where(np.arange(400) < 40, 0.9, 1.0)  # of a right answer, the same at both ends
-    gains = np.array([paired_gain(1.0 * (rng.random(400) < chances), chances, classes=True) for _ in range(999)])
+    gains = np.array(
+        [paired_gain(1.0 * (rng.random(400) < chances), chances, classes=True) for _ in range(999)]
+    )
     assert np.mean(np.abs(gains[:, 0]) <= 1.96 * gains[:, 1]) > 0.95
 
 
