@@ -235,6 +235,3 @@ def _check_time(seconds: float) -> None:
         raise InputError(f"Training on the twin first would take roughly {seconds / 60:,.0f} min. {ways_out}")
     if seconds > _QUIET_SECONDS:
         log.warning("Training on the twin first will take roughly %.0f s. %s", seconds, ways_out)
-
-
-RIDGES, SEARCH_STEPS, REFIT_STEPS = NARROW.ridges, NARROW.steps, NARROW.refit_steps
