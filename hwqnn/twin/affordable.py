@@ -15,8 +15,9 @@ def affordable_twin(compiled: CompiledModel, draws: Sequence[Noise] | None = Non
     twin = Twin(compiled, draws=draws, quick=True)
     if twin.engines.affordable:
         return twin
-    total = estimate_rates(compiled, draws) if draws else estimate_rate(compiled).total
-    return Twin(compiled, rate=for_outputs(compiled, total), draws=draws)
+    if draws:
+        return Twin(compiled, rate=for_outputs(compiled, estimate_rates(compiled, draws)), draws=draws)
+    return Twin(compiled, rate=for_outputs(compiled, estimate_rate(compiled).total))
 
 
 def quick_twin(twin: Twin, rate: float) -> Twin:

@@ -4,6 +4,7 @@ from math import inf, nan
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwqnn.arrays import Floats, Ints
 from hwqnn.twin.engines import graph_kernel as kernel
@@ -53,7 +54,7 @@ def parity_graph(steps: Steps, factors: Factors, wires: list[int], limits: Limit
         order, *steps[1:], factors.power, factors.power, start, limits.effort
     )
     one, zero = len(factors.power) - 2, len(factors.power) - 1
-    nothing = np.array([[1, 0, zero, 1]], np.int32)
+    nothing: NDArray = np.array([[1, 0, zero, 1]], np.int32)
     if final < 0:
         return Graph(nothing, 0.0, lost, not dropped, cone)
     edges = np.vstack([edges, np.array([final + 1, final, one, 1], np.int32)])

@@ -76,7 +76,8 @@ def propagate(
     strings, fresh = np.empty((room, words), np.int64), np.empty((room + 1, words), np.int64)
     powers, fresh_powers = np.empty((room, 3)), np.empty((room, 3))
     nodes, fresh_nodes = np.empty(room, np.int64), np.empty(room, np.int64)
-    table, edges = np.empty(4 * room, np.int32), np.empty((1024, 4), np.int32)
+    table = np.empty(4 * room, np.int32)
+    edges: Any = np.empty((1024, 4), np.int32)
     for word in range(words):
         strings[0, word] = start[word]
     powers[0, _RECORDED], powers[0, _DROPPED], powers[0, _OVERLAP], nodes[0] = 1.0, 0.0, 1.0, 0

@@ -170,7 +170,8 @@ class ParityEngine:
         for subset in subsets:
             read = self._read_wires(subset)
             gone: tuple[int, ...] = ()
-            state, states = np.ones(1, np.float32), []
+            state: np.ndarray = np.ones(1, np.float32)
+            states = []
             for index, (kind, subject, order, _) in enumerate(self._steps):
                 if kind == TRACE and subject in read:
                     gone = (*gone, subject)
@@ -198,7 +199,7 @@ class ParityEngine:
     ) -> None:
         """Fill in the output's derivatives by the joined matrices and by the read-outs' last runs."""
         read = self._read_wires(subset)
-        pull = np.zeros(states[-1].size, np.float32)
+        pull: np.ndarray = np.zeros(states[-1].size, np.float32)
         pull[0] = -0.5
         for index in reversed(range(len(states) - 1)):
             kind, subject, _, back = self._steps[index]

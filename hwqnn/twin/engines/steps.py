@@ -10,6 +10,7 @@ from math import pi
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hwqnn.arrays import Ints
 from hwqnn.twin.engines.fusion import Fused
@@ -26,9 +27,9 @@ class Steps(NamedTuple):
     """Three for each block, in time order: its first run, its second, and its entangler with its noise."""
 
     wires: Ints  # (steps, 2)
-    before: Ints  # (steps, 16, 4): what each branch holds before the step
-    factor: Ints  # likewise: the index of its factor
-    sign: Ints
+    before: NDArray[np.integer]  # (steps, 16, 4): what each branch holds before the step
+    factor: NDArray[np.integer]  # likewise: the index of its factor
+    sign: NDArray[np.integer]
 
     @classmethod
     def of(cls, fused: Fused) -> "Steps":
