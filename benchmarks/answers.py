@@ -69,16 +69,20 @@ def ball(rng):
     return rows, (rows**2).sum(axis=1) < 0.97
 
 
-# The first three had a say in the product states' constants.
+# The first four had a say in the product states' constants.
 ENTANGLER_DATA = {
     "circle": None,
     "annulus": None,
     "moons": SETS["chosen"]["moons"],
+    "two curves": SETS["unseen"]["two curves"],
     "checkerboard": checkerboard,
     "waves": waves,
     "ball": ball,
     "two rings": lambda _: datasets.make_circles(800, noise=0.1, factor=0.5, random_state=0),
-    **{name: SETS["unseen"][name] for name in ("two curves", "hyperplanes parity", "bars and stripes")},
+    **{
+        name: SETS["unseen"][name]
+        for name in ("hyperplanes parity", "bars and stripes", "hidden manifold", "gaussian quantiles")
+    },
 }
 
 
@@ -91,6 +95,7 @@ def entanglers(seeds=(1, 2, 3)):
                 rows, labels = make(np.random.default_rng(0))
                 data = {
                     "source": str(Path(folder) / "rows.npz"),
+                    "label": "y",
                     "train": len(rows) // 2,
                     "test": len(rows) // 2,
                 }

@@ -31,6 +31,7 @@ COMMANDS = (
     "apply small small.csv --out small-out.csv",
     "apply small large.csv --out large-out.csv --shots exact",
     "plan small.yaml --set budget.usd=200",
+    "plan quickstart --devices all",
     "sweep small.yaml --quick --grid model.layers=1,2,4 --seeds 4",
     "reproduce du",
     "bounds --weights 60 --shots 20 --batches 280 --steps 400 --rate 0.16 --samples 280",

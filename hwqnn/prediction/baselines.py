@@ -88,7 +88,7 @@ def _advice(experiment: Experiment, classical: float, chance: float) -> str:
         tried.append("data.features and data.scaling: auto")
     if job.training.class_weight == "none":
         tried.append("training.class_weight: balanced")
-    if job.training.start != "twin":
+    if job.training.start != "twin" and experiment.placement.simulable:
         tried.append("training.start: twin")
     remedy = ", ".join(tried) or "another model.layers, or a device with less noise"
     return f"A classical model reaches {reached}. Try {remedy}."

@@ -19,13 +19,13 @@ from hwqnn.training.optimizers import Adam
 
 # `benchmarks.answers entanglers` scores these, also on data that had no say in them.
 MOST_TURNS = 6  # about Y, on each qubit; more only overfit
-STEPS = 300
+STEPS = 800  # as many as a narrow circuit gets on the twin; with 300, fine detail was left unlearnt
 _BATCH = 48
 _RATE = 0.15
 _WIDTHS = (1.0, 0.3, 0.6, 0.3)  # of each start's slopes, in radians: wide finds detail, narrow a trend
 _MOST_ANGLES = 200  # of a row, over all starts; among so many, one start holds enough good qubits
 _HEAD_RATE = 4.0  # over √qubits: Adam moves every weight alike, and a score adds them all
-_HEAD_PENALTY = 0.002  # with no shot noise to magnify, a tenth of the circuit's
+_HEAD_PENALTY = 0.0005  # far under the circuit's, since there is no shot noise to magnify
 _JUDGED_ROWS = 1000  # more change no choice among a few starts
 
 

@@ -247,7 +247,8 @@ class _Search:
 
     def score(self, candidate: Candidate, folds: int) -> None:
         if len(candidate.scores) < folds:
-            log.info("Training a setting for %s on %d folds.", candidate.experiment.price, folds)
+            device, price = candidate.changes["device"], candidate.experiment.price
+            log.info("Training a setting for %s on %d folds, at %s.", device, folds, price)
             candidate.scores += [
                 self.candidates.score(candidate, fold) for fold in range(len(candidate.scores), folds)
             ]
