@@ -107,7 +107,7 @@ class QNNLayer(torch.nn.Module):
         check_measuring(settings, also=_OWN_SETTINGS)
         fields = {field: parameters[name] for name, field in _FIELDS.items()}
         job, loaded = job_on(device, fields | settings)
-        self.shots = _shots(job)
+        shots = _shots(job)
         kept = None if folder is None else Path(folder)
         Wallet(job.budget, kept).require_folder(job.device, is_cloud(job.device))
         if model.mixed_features or model.head.weights:
@@ -118,11 +118,16 @@ class QNNLayer(torch.nn.Module):
         believed = device_for(job, loaded)
         if not (kept and (kept / MEASUREMENTS).exists()):  # without an option, its counts would not be found
             check_options(job.cloud, believed.profile, believed.name)
-        if job.execution.copies == "auto" and (self.shots is None or _began_with_one(job, self.model, kept)):
+        if job.execution.copies == "auto" and (shots is None or _began_with_one(job, self.model, kept)):
             job = job.with_({"execution.copies": 1})
         self.station = Station(self.model, believed, job, kept)
         self.weight = torch.nn.Parameter(self._start(job))
-        self._hybrid = Hybrid(self.station, self.shots)
+        self._hybrid = Hybrid(self.station, shots)
+
+    @property
+    def shots(self) -> int | None:
+        """For each circuit; None for exact outputs."""
+        return self._hybrid.shots
 
     @property
     def gradient(self) -> str:

@@ -274,7 +274,7 @@ def _facts(run: Run) -> dict[str, str]:
     return folder | origin.facts(run.result, run.job, run.design.time_order)
 
 
-def _raw(named: Mapping[str, Run] | Mapping[str, MeasuredLayer]) -> Files:
+def _raw(named: Mapping[str, Run | MeasuredLayer]) -> Files:
     listed = []
     for number, (name, run) in enumerate(named.items(), 1):
         folder = f"runs/{number}-{re.sub(r'[^A-Za-z0-9_]+', '-', name).strip('-'):.40}"

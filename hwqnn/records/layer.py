@@ -88,6 +88,7 @@ class Usage(Record):
 class Agreement(Record):
     """Of each measured qubit's P(1), before any mitigation. Errors are RMS values, less shot noise."""
 
+    values: int  # how many were compared
     shot_noise: float
     twin_error: float
     ideal_error: float  # from the noiseless circuit

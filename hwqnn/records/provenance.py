@@ -13,6 +13,7 @@ from hwqnn.backends import clock
 from hwqnn.devices.device import Kind
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.records.record import Record
+from hwqnn.training.spec import MitigationName
 
 _PACKAGES = (
     "qiskit",
@@ -122,7 +123,7 @@ class Apparatus(Record):
     physical_qubits: list[list[int]] = []  # noqa: RUF012 (the vendor's labels, for each copy on a chip)
     two_qubit_gates: int | None = None  # of one copy, as compiled; None where it was not recorded
     rate: float | None = None  # by the calibration
-    mitigation: list[str]
+    mitigation: list[MitigationName]
     suppression: list[str]  # the vendor's twirling and decoupling
     corrected: bool = False  # whether learned errors were taken off the angles
     seed: int

@@ -40,6 +40,7 @@ def tables(layers: Layers) -> dict[str, Table]:
         {
             _LAYER: name,
             Column("gradient", "Gradients"): layer.design.gradient,
+            Column("values", "Values compared", "{:,}"): layer.agreement and layer.agreement.values,
             Column("twin_error", "From the twin", "{:.4f}"): layer.agreement and layer.agreement.twin_error,
             Column("ideal_error", "From no noise", "{:.4f}"): layer.agreement and layer.agreement.ideal_error,
             Column("shot_noise", "Shot noise", "{:.4f}"): layer.agreement and layer.agreement.shot_noise,

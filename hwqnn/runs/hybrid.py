@@ -36,7 +36,7 @@ from hwqnn.twin.rate import random_angles
 log = logging.getLogger("hwqnn")
 
 _CALL = "call-"  # starts the key of a measurement that has turns
-_EXACT_WITHIN = 0.002  # an RMS error of truncation that it would take 60,000 shots to see
+_EXACT_WITHIN = 0.01  # an RMS error of truncation; a shallow lattice leaves 0.002, and 256 shots 0.03
 _CHECKED_ROWS = 8  # enough to tell whether anything much is truncated
 
 
@@ -95,7 +95,7 @@ class Hybrid:
         """
         model, rows = self.station.model, len(angles)
         every = self._slots(*needed, idle=True)
-        if every and self.gradient == "parameter-shift" and (paid := self._earlier(angles, every)):
+        if every and (paid := self._earlier(angles, every)):
             released = Shifts.as_released(model, every, rows, self._copies)
             found = self._measure(
                 "gradient", worker, angles, every, released.table_rows, released.request, paid
@@ -133,16 +133,21 @@ class Hybrid:
             if given == "spsa":
                 raise InputError("gradient is 'spsa', and without shots gradients are exact. Give shots too.")
             return "twin"
+        if self.station.earlier_spelling:
+            if given not in ("auto", "parameter-shift"):
+                raise InputError(
+                    f"{self.station.wallet.folder} was begun by an earlier hwqnn, whose layers always used "
+                    "parameter shift. To resume it remove gradient, or else choose a new folder."
+                )
+            return "parameter-shift"
+        if given == "auto":
+            return "twin" if _is_exact(self._believed) else "parameter-shift"
         if given == "twin" and not self._believed.simulable:
             raise InputError(
                 f"gradient is 'twin', but no twin can simulate the model: {too_wide(self._believed.best)}. "
                 "Use parameter-shift or spsa."
             )
-        if given != "auto":
-            return given
-        return (
-            "twin" if not self.station.earlier_spelling and _is_exact(self._believed) else "parameter-shift"
-        )
+        return given
 
     def _slots(self, for_inputs: bool, for_weights: bool, *, idle: bool = False) -> Slots:
         """Those worth differentiating by or, with `idle`, also the weights' that move no output."""
@@ -155,9 +160,9 @@ class Hybrid:
     def _differences(self, slots: Slots, rows: int) -> Differences:
         return MEASURED[self.gradient](self.station.model, slots, rows, self._copies)
 
-    def _round(self, rows: int, key: str = "") -> Round:
+    def _round(self, rows: int) -> Round:
         assert self.shots
-        return Round.alone("training", key, self.station.model.settings * rows, self.shots)
+        return Round.alone("training", "", self.station.model.settings * rows, self.shots)
 
     def _measure(
         self,
@@ -187,7 +192,7 @@ class Hybrid:
             replayed=replayed,
             purpose=purpose,
             rows=len(angles),
-            quote=station.pricing.of(self._round(rows, key)),
+            quote=station.pricing.of(self._round(rows)),
         )
         with station.journal(call.quote) as journal:
             self._introduce(journal)
@@ -218,6 +223,7 @@ class Hybrid:
             return
         note_software(journal)
         if self._name not in {layer.name for layer in StoredLayer.noted(journal)}:
+            assert self.shots
             model = self.station.model
             design = LayerDesign(
                 **dict(apparatus_of(self.station.placed.with_(placement=self._believed))),
@@ -235,12 +241,9 @@ class Hybrid:
         """As a warning where it is really billed, since a script shows nothing less."""
         self._quoted = True
         device, price = self.station.device, self.price(rows)
-        log.log(
-            logging.WARNING if device.is_cloud else logging.INFO,
-            "On %s, each training step of %s %s at most %s, with gradient=%r.",
-            *(device.name, plural(rows, "row"), "is quoted at" if device.is_cloud else "would cost"),
-            *(price, self.gradient),
-        )
+        level = logging.WARNING if device.is_cloud else logging.INFO
+        step = f"a training step of {plural(rows, 'row')} with gradient={self.gradient!r}"
+        log.log(level, "On %s, %s is quoted at %s.", device.name, step, price)
 
     def _check_twin(self, exchange: Exchange) -> None:
         """A job would fall back on parameter shift. Here that would pass the quote, so the user decides."""
@@ -251,7 +254,8 @@ class Hybrid:
             log.warning(
                 "The twin misses the outputs of %s by at least %.2f (RMS), so its gradients may mislead. "
                 "Measure them, with gradient='parameter-shift' or 'spsa'.",
-                *(self.station.device.name, miss),
+                self.station.device.name,
+                miss,
             )
 
     def _on_twin(self) -> Meter:
@@ -275,9 +279,8 @@ class Hybrid:
 
     @cached_property
     def _name(self) -> str:
-        return digest([self._twin_name, self.shots, self.gradient, self.station.job.execution.mitigation])[
-            :24
-        ]
+        mitigation = self.station.job.execution.mitigation
+        return digest([self._twin_name, self.shots, self.gradient, mitigation])[:24]
 
 
 def _is_exact(placement: Placement) -> bool:

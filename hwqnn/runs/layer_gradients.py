@@ -67,11 +67,10 @@ class Shifts:
         (slopes,) = shift.by_group(exchange.mitigated.difference.mean, self.rows, len(self.groups)) / 2
 
         def pulled(by_output: Floats) -> Floats:
-            by_slot = np.zeros(
-                (self.rows, self.groups.members.shape[1] + 1)
-            )  # the last takes what none feels
-            np.add.at(by_slot, (slice(None), self.groups.felt), by_output[..., None] * slopes)
-            return by_slot[:, :-1]
+            felt, slots = self.groups.felt, self.groups.members.shape[1]
+            by_slot = np.zeros((slots + 1, self.rows))  # the last takes what no output feels
+            np.add.at(by_slot, felt, np.moveaxis(by_output[..., None] * slopes, 0, -1))
+            return by_slot[:-1].T
 
         return pulled
 

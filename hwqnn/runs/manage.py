@@ -192,6 +192,7 @@ def _layers_progress(folder: Path) -> dict[str, Any]:
     return {
         "device": ", ".join(dict.fromkeys(design.device for design in designs)),
         "simulated": all(design.simulated for design in designs),
+        "billed": bool(jobs),  # which are noted only for a cloud
         "step": max(steps.values(), default=0),
         "cost": sum((call.quote for call in calls), Cost()),
         "budget": Job.parse(jobs[-1]).budget.model_dump(exclude_none=True) if jobs else {},

@@ -78,10 +78,8 @@ class Station:
             return exact.read("", ask(exact)).mitigated
         price = self.price(len(angles), shots)
         with self.journal(price) as journal:
-            _, key = self.earlier_key(journal, angles, [], shots, range(1)) or (
-                0,
-                self.key(angles, [], shots),
-            )
+            paid = self.earlier_key(journal, angles, [], shots, range(1))
+            key = paid[1] if paid else self.key(angles, [], shots)
             return self.exchange(journal, key, price, f"Measuring {len(angles):,} rows", ask).mitigated
 
     def key(self, angles: Floats, shifts: list[int], shots: int) -> str:

@@ -155,6 +155,8 @@ def test_a_seeded_torch_script_replays_its_counts(seed, nothing_is_bought):
     paid = {"shots": 100, "budget": 500, "folder": "layer"}
     with pytest.raises(hwqnn.InputError, match="begun by an earlier hwqnn"):
         QNNLayer(model, "ibm_manila", **paid, settings={"model.weights": [0.1] * 4})
+    with pytest.raises(hwqnn.InputError, match="always used parameter shift"):
+        QNNLayer(model, "ibm_manila", **paid, gradient="spsa")
     restored = QNNLayer(model, "ibm_manila", **paid).double()
     restored.load_state_dict({"weight": torch.tensor(expected["state"]["weight"], dtype=torch.float64)})
     assert restored.weight.tolist() == expected["state"]["weight"]

@@ -14,7 +14,7 @@ from hwqnn.errors import InputError
 from hwqnn.execution.journal.journal import Journal
 from hwqnn.execution.wallet import MEASUREMENTS
 from hwqnn.placement.placement import Placement
-from hwqnn.records.layer import Agreement, Call, LayerRecord, StoredLayer, Usage
+from hwqnn.records.layer import Agreement, Call, CallPurpose, LayerRecord, StoredLayer, Usage
 from hwqnn.records.provenance import Provenance
 from hwqnn.runs.evidence import Measurement, count_files, submission_files
 from hwqnn.runs.learning import FittedRates, journalled_counts
@@ -87,7 +87,7 @@ class MeasuredLayer:
                 work = journal.work(key)
                 yield Measurement(key, work, journal.counts(key, work), [call.purpose] * len(work.angles))
 
-    def _usage(self, journal: Journal) -> dict[str, Usage]:
+    def _usage(self, journal: Journal) -> dict[CallPurpose, Usage]:
         by_purpose = defaultdict(list)
         for call in self.calls:
             by_purpose[call.purpose].append(call)
@@ -139,6 +139,7 @@ def _agreement(placement: Placement, journal: Journal, keys: dict[int, str]) -> 
     mean, variance, twin, ideal = np.hstack(each)
     shown = _spread(len(mean), _MOST_POINTS)
     return Agreement(
+        values=len(mean),
         shot_noise=np.sqrt(variance.mean()),
         twin_error=_error(mean, variance, twin),
         ideal_error=_error(mean, variance, ideal),
