@@ -16,8 +16,10 @@ def train(device, folder, steps, usd):
     """Go on from the folder's checkpoint, if it has one. Leaves the weights and the losses in `outcome`."""
     torch.manual_seed(0)
     rows, targets = torch.randn(4, 2), torch.rand(4, 1)
-    layer = QNNLayer(Model.reuploading(2, 1, 2), device, shots=100, budget=usd, folder=folder)
-    network = torch.nn.Sequential(torch.nn.Linear(2, 2), layer)
+    paid = {"shots": 100, "budget": usd, "folder": folder}
+    layer = QNNLayer(Model.reuploading(2, 1, 2), device, gradient="parameter-shift", **paid)
+    last = QNNLayer(Model.reuploading(1, 1, 1), device, gradient="twin", copies=1, **paid)
+    network = torch.nn.Sequential(torch.nn.Linear(2, 2), layer, last)
     optimizer = torch.optim.Adam(network.parameters(), 0.1)
     checkpoint, losses = folder / "checkpoint.pt", []
     if checkpoint.exists():
@@ -35,7 +37,9 @@ def train(device, folder, steps, usd):
             reference = torch.func.functional_call(layer, {"weight": torch.ones(4)}, rows[0])
             losses.append([(network(rows[0]) - targets[0]).square().item(), reference.item()])
         if len(losses) % _CHECKPOINT_EVERY == 0:
-            state = {"network": network.state_dict(), "optimizer": optimizer.state_dict(), "losses": losses}
+            # Every other checkpoint holds bare tensors, as safetensors does.
+            weights = dict(network.state_dict()) if len(losses) % 2 else network.state_dict()
+            state = {"network": weights, "optimizer": optimizer.state_dict(), "losses": losses}
             torch.save(state, packed := io.BytesIO())
             write_file(checkpoint, packed.getvalue())
     write_file(folder / "outcome", repr(([part.tolist() for part in network.parameters()], losses)))
