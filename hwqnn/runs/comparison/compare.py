@@ -61,7 +61,7 @@ def run_record(
         as_predicted=all(checks) if checks and training.finished else None,
         verdict="",
         findings=[],
-        device_gain=training.gain,
+        device_gain=_possible(training.gain) if experiment.data.labels.classes else training.gain,
         drift=_drift(fit, scale),
         angle_error=fit.angle_error if fit else None,
         noise_as_assumed=as_assumed,
@@ -121,6 +121,11 @@ def _noise_scale(experiment: Experiment, fit: Fit, copies: tuple[int, ...]) -> I
     rate = FittedRates.of(experiment, fit, copies).mean(range(len(copies)))
     low, value, high = (decay(np.array([rate.low, rate.value, rate.high])) / calibrated).tolist()
     return Interval(low=low, value=value, high=high)
+
+
+def _possible(gain: Interval | None) -> Interval | None:
+    """No accuracy changes by more than 1."""
+    return gain and gain.changed(low=max(-1.0, gain.low), high=min(1.0, gain.high))
 
 
 def _drift(fit: Fit | None, scale: Interval | None) -> Interval | None:
