@@ -82,7 +82,7 @@ class Hybrid:
         purpose: CallPurpose = "step" if tracked else "evaluation"
         rows = table_rows(len(angles), self._copies)
         exchange = self._measure(purpose, worker, angles, (), rows, ask, self._earlier(angles, ()))
-        if tracked and self.gradient == "twin" and not self._warned:
+        if tracked and not self._warned:
             self._check_twin(exchange)
         return exchange.mitigated.output.mean[0]
 
@@ -246,17 +246,20 @@ class Hybrid:
         log.log(level, "On %s, %s is quoted at %s.", device.name, step, price)
 
     def _check_twin(self, exchange: Exchange) -> None:
-        """A job would fall back on parameter shift. Here that would pass the quote, so the user decides."""
+        """A job would trim its copies, or fall back on parameter shift. Either would pass the quote here."""
+        advice = []
+        if self.gradient == "twin":
+            advice.append("Its gradients may mislead: measure them, with gradient='parameter-shift'.")
+        if self._copies > 1 and (advice or self._believed.light):
+            advice.append("The copies may err in different ways, which no weights can cancel: try copies=1.")
+        if not advice:
+            return
         expected = self._on_twin().read("", replace(exchange.request, shots=None)).raw.output
         (miss,) = sure_miss(exchange.raw.output, expected.mean)
         if miss > MOST_MISS:
             self._warned = True
-            log.warning(
-                "The twin misses the outputs of %s by at least %.2f (RMS), so its gradients may mislead. "
-                "Measure them, with gradient='parameter-shift' or 'spsa'.",
-                self.station.device.name,
-                miss,
-            )
+            name = self.station.device.name
+            log.warning("The twin misses %s by at least %.2f (RMS). %s", name, miss, " ".join(advice))
 
     def _on_twin(self) -> Meter:
         job = self.station.job

@@ -130,6 +130,14 @@ def test_the_twin_knows_nothing_of_hidden_errors_and_the_folder_finds_them(tmp_p
     assert [caution[:22] for caution in results.cautions[:-1]] == ["noisy: the twin missed"]
 
 
+def test_copies_that_err_in_their_own_ways_are_named_as_a_cause(caplog):
+    settings = {"mismatch.angle_error": 0.5}
+    for copies in (1, 2):
+        layer = QNNLayer(MODEL, "fake_manila", shots=1000, gradient="spsa", copies=copies, settings=settings)
+        layer(torch.randn(100, 2))
+        assert ("try copies=1" in caplog.text) == (copies > 1)
+
+
 def test_the_command_writes_a_layers_report_and_paper(tmp_path, cli):
     measured_in(tmp_path / "h")
     _, printed, _ = cli("report", tmp_path / "h", "--paper", tmp_path / "p", "--json")
