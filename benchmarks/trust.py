@@ -12,6 +12,7 @@ from benchmarks.offline_runs import over_seeds, set_up, train_in_memory
 from hwqnn.arrays import generator
 from hwqnn.backends.simulated.mismatch import Mismatch
 from hwqnn.backends.simulated.offline import OfflineDevice
+from hwqnn.devices.belief import FACTORS
 from hwqnn.devices.noise import Noise
 from hwqnn.prediction.forecast import forecast
 from hwqnn.runs.learning import probe_work, read_probe
@@ -26,22 +27,27 @@ AMPLE_SHOTS = 1_000_000
 
 
 class StrangeDevice:
-    """Its errors have heavy tails and drift, and each pulse turns too far by a share of its angle.
+    """Its errors owe nothing to the prior: their sizes span those of public counts, in other distributions.
 
-    The twin has no term for the last.
+    It drifts, and each pulse turns too far by a share of its angle, for which the twin has no term.
     """
 
     def __init__(self, experiment):
         seed = experiment.job.seed
         rng = generator(seed, "strange device")
-        typical = experiment.device.noise
-        prior = experiment.device.prior
-        terms = {
-            term: prior.means[term.kind]
-            + prior.spreads[term.kind] * np.clip(rng.standard_t(3), -6, 6) / 3**0.5
-            for term in prior.terms
-        }
-        scale = typical.scale * np.exp(prior.figures.scale_spread * np.clip(rng.standard_t(3), -4, 4))
+
+        def between(low, high):
+            return np.exp(rng.uniform(np.log(low), np.log(high)))
+
+        scale, phases = between(0.9, 2.8), between(0.035, 0.17)
+        draw = {
+            "z": lambda: rng.laplace(0, phases / 2**0.5),
+            "zz": lambda: rng.laplace(0, phases / 3),
+            "over_rotation": lambda: rng.uniform(-0.03, 0.03),
+            "detuning": lambda: rng.laplace(0, 15),
+            "static_zz": lambda: -between(1, 40),
+        } | dict.fromkeys(FACTORS, lambda: np.log(between(1 / 3, 3)))
+        terms = {term: draw[term.kind]() for term in experiment.device.prior.terms}
         best = experiment.placement.best
         best = replace(best, device=replace(best.device, noise=Noise(scale, terms)))
         self._device = OfflineDevice(

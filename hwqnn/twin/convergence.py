@@ -63,6 +63,8 @@ def settle(
         precision, found = _converge(groups, scale, belief, middle, drift, advance)
     if not any(group.terms for group in groups):
         return found
+    for group in groups:
+        group.drop_tails()
     # Only the covariance takes the larger error. In the steps it would halt them, and so feed on itself.
     doubt, spreads = SYSTEMATIC * found.possible, np.array([found.angle_spread])
     solutions, covariances, _ = _shared(groups, precision, doubt, spreads, averaged=False)
@@ -90,6 +92,8 @@ def _converge(
             effect = _rms([group.gate_effects for group in groups])
             if len(spreads) == 1:  # a first step that believed every miss could overshoot far
                 unexplained = _rms([group.residuals for group in groups])
+        for group in groups:
+            group.weigh(unexplained)
         # The samples' own scatter would count against every spread but the smallest, so it is left out here.
         solutions, covariances, evidence = _shared(groups, precision, unexplained, spreads, averaged=True)
         evidence[0] += _ANGLE_EVIDENCE / 2 if best else _ANGLE_EVIDENCE

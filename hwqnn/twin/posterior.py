@@ -151,7 +151,28 @@ class Group:
             [np.empty(0), *(table[..., -1].mean(axis=0) for table in self._tables)]
         )
         self.shot_variances = np.concatenate(variances)
+        self._discounts = np.ones(len(self.residuals))  # factors on each output's variance
         self.gate_effects = np.concatenate(effects)  # how far the noise before the readout moves each output
+
+    def weigh(self, unexplained: float) -> None:
+        """Let the circuits that the twin fits worst count least, as Student's t for each circuit would.
+
+        One faulty qubit would otherwise bend the terms of its sound neighbours.
+        """
+        start = 0
+        for response, table in zip(self.responses, self._tables, strict=True):
+            own = slice(start, start + table.shape[1])
+            if response.correlation is not None:
+                variances = self.shot_variances[own] + unexplained**2
+                misfit = np.sum(self.residuals[own] ** 2 / variances)
+                least = self.shot_variances[own] / variances
+                self._discounts[own] = np.maximum((_TAILS + misfit) / (_TAILS + len(variances)), least)
+            start = own.stop
+
+    def drop_tails(self) -> None:
+        """They serve the search for the best point. A posterior with them could be wider than its prior."""
+        self._discounts[:] = 1
+        self._map[self._fresh, self._fresh] = self._map[self._fresh, self._fresh].clip(max=1)
 
     def _widen_prior(self) -> None:
         at = self._fresh
@@ -169,7 +190,8 @@ class Group:
             if averaged:
                 table = table.mean(axis=0, keepdims=True)
             samples, count, width = table.shape
-            variances = self.shot_variances[start : start + count, None] + unexplained**2
+            own = slice(start, start + count)
+            variances = self._discounts[own, None] * (self.shot_variances[own, None] + unexplained**2)
             both = (table / np.sqrt(samples * variances)).reshape(-1, width)
             both[:, -1] += both[:, :-1] @ self.point[columns]
             at = np.append(columns, size)
