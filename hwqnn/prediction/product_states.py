@@ -99,13 +99,13 @@ class ProductStates:
         """
         starts = max(1, _MOST_ANGLES // (self.rotations * self.qubits))
         angles = self.random_angles(seed, _WIDTHS[:starts] if starts > 1 else _WIDTHS[-1:])
-        head = np.zeros((len(angles), 1 + self.qubits, self.head.scores), np.float32)
+        head = np.zeros((len(angles), 1 + self.qubits, self.head.scores), angles.dtype)
         weights = _Weights(angles, head)
         penalties = [np.full((len(part[0]), 1), ridge / len(train), np.float32) for part in weights]
         penalties[1][:] = 1 / len(train) + _HEAD_PENALTY
         penalties[0][0] = penalties[1][0] = 0
         paces = (1.0, min(1.0, _HEAD_RATE / self.qubits))
-        moments = [np.zeros((2, *part.shape), np.float32) for part in weights]
+        moments = [np.zeros((2, *part.shape), part.dtype) for part in weights]
 
         targets = Decoder(self.labels, self.head).targets(train.targets)
         shares = None if train.weights is None else train.weights / train.weights.sum()

@@ -108,8 +108,7 @@ def _draw_twin_training(axes: Axes, name: str, training: TwinTraining, device_st
     places = span * (np.array(training.steps) / max(1, training.steps[-1]) - 1)
     axes.axvspan(-span, 0, color=MUTED, alpha=0.08, lw=0)
     axes.plot(places, training.curves[name], color=MUTED, lw=1.3, label="on the twin, for free", zorder=1)
-    ticks = MaxNLocator(4, integer=True).tick_values(0, span)
-    ticks = ticks[(ticks >= 0) & (ticks <= device_steps)]
+    ticks = [tick for tick in MaxNLocator(4, integer=True).tick_values(0, span) if 0 <= tick <= device_steps]
     labels = [f"{training.steps[-1]:,} on the twin", *(f"{tick:g}" for tick in ticks)]
     axes.set_xticks([-0.55 * span, *ticks], labels)
     axes.xaxis.get_major_ticks()[0].tick1line.set_visible(False)

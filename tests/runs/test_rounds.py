@@ -16,7 +16,7 @@ from hwqnn.runs.learning import probe_work, read_probe
 from hwqnn.runs.training import DeviceTraining
 from hwqnn.training.evaluators import Estimate
 from hwqnn.training.methods import twin_rounds
-from hwqnn.training.methods.twin_rounds import MOST_MISS, _correction, _miss
+from hwqnn.training.methods.twin_rounds import MOST_MISS, _correction, sure_miss
 from tests.jobs import load_job, small_job, small_setup
 
 FROM_TWIN = ("training={steps: auto, batch: full, evaluations: auto, start: twin, starts: 2}",)
@@ -168,7 +168,7 @@ def test_the_fallback_keeps_to_the_budget(share, falls_back):
 @pytest.fixture
 def failing_twin(monkeypatch):
     """The twin misses the first round."""
-    monkeypatch.setattr(twin_rounds, "_miss", lambda measured, expected: np.ones(len(expected)))
+    monkeypatch.setattr(twin_rounds, "sure_miss", lambda measured, expected: np.ones(len(expected)))
 
 
 def test_from_a_random_start_the_fallback_is_a_whole_training(failing_twin):
@@ -177,6 +177,7 @@ def test_from_a_random_start_the_fallback_is_a_whole_training(failing_twin):
     fallback, usual = training.fallback.schedule, small_setup(*settings).schedule
     assert fallback.learning_rates[fallback.skipped] == usual.learning_rates[0]
     assert fallback.steps - fallback.skipped == pytest.approx(usual.steps, abs=2)
+    assert training.gain is not None and fallback.first_shots  # though the first score was another schedule's
 
 
 @pytest.mark.parametrize("steps", [1, 20])
@@ -210,7 +211,7 @@ def test_shot_noise_is_neither_a_miss_nor_corrected_for():
     twin = rng.uniform(0.1, 0.9, (300, 60, 1))
     shots = np.array(16)
     alike = Estimate.of(rng.binomial(shots, twin), shots)
-    assert np.mean(_miss(alike, twin) > 0) < 0.01
+    assert np.mean(sure_miss(alike, twin) > 0) < 0.01
     assert np.sqrt(np.mean(_correction(alike, twin) ** 2)) < 0.2 * np.sqrt(alike.variance.mean())
     error = 0.05 - 0.3 * (twin - 0.5)
     tilted = Estimate.of(rng.binomial(1000, (twin + error)[:, :30]), np.array(1000))
@@ -222,7 +223,7 @@ def test_shot_noise_is_no_miss_in_a_small_batch(rows):
     rng = np.random.default_rng(5)
     twin = rng.uniform(0.1, 0.9, (4000, rows, 1))
     shots = np.array(16)
-    assert np.mean(_miss(Estimate.of(rng.binomial(shots, twin), shots), twin) > MOST_MISS) < 0.002
+    assert np.mean(sure_miss(Estimate.of(rng.binomial(shots, twin), shots), twin) > MOST_MISS) < 0.002
 
 
 def test_large_errors_in_the_angles_leave_no_copy_in_a_false_minimum():
