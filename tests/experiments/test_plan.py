@@ -114,7 +114,7 @@ def test_twirling_and_decoupling_are_tried_where_they_can_be_applied(plan):
     assert tried[twirled]["cost"]["usd"] > tried[plain]["cost"]["usd"]
     assert Experiment(load_job("job-planned.yaml")).price.usd == result["choice"]["cost"]["usd"]
     assert "needs an IBM device" in plan(two_irises(), "--suppression", "XX", device="fake_garnet")[2]
-    assert "--suppression holds 'XX+XY4'" in plan(two_irises(), "--suppression", "XX+XY4")[2]
+    assert "`--suppression` holds 'XX+XY4'" in plan(two_irises(), "--suppression", "XX+XY4")[2]
 
 
 def test_every_device_in_service_has_a_stand_in_of_its_own_chip_or_none():

@@ -17,7 +17,7 @@ from hwqnn.backends.registry import is_cloud
 from hwqnn.data.splits import FOLDS
 from hwqnn.devices.catalog import in_service
 from hwqnn.devices.suppression import Decoupling
-from hwqnn.errors import HwqnnError, InputError
+from hwqnn.errors import Argument, HwqnnError, InputError
 from hwqnn.experiments.search.candidates import Candidate, Candidates
 from hwqnn.experiments.search.result import DeviceResult, Option, PlanResult, baselines
 from hwqnn.job.job import Job
@@ -32,6 +32,8 @@ _FIRST_DEVICES = 2  # among which the settings are searched; each costs as much 
 _DOUBT = 0.02  # how far the first folds may understate a score
 _SIZES = ("steps", "batch", "shots", "learning_rate")
 _METHOD = ("start", "optimizer", "gradient")
+_DEVICES = Argument("devices", "--devices")
+_SUPPRESSION = Argument("suppression", "--suppression")
 _ORDER = attrgetter("order")
 _PREFERENCE = attrgetter("preference")
 _USUAL_SUPPRESSIONS = ("none", "twirling", "XY4")
@@ -93,7 +95,7 @@ def _suppression(name: str, own: CloudSpec) -> dict[str, Any]:
     for word in name.split("+"):
         if word not in _SUPPRESSIONS or wanted.keys() & _SUPPRESSIONS[word].keys():
             raise InputError(
-                f"--suppression holds {name!r}; expected one of {', '.join(_SUPPRESSIONS)}, or a twirling "
+                f"{_SUPPRESSION} holds {name!r}; expected one of {', '.join(_SUPPRESSIONS)}, or a twirling "
                 "and a sequence joined by +."
             )
         wanted |= _SUPPRESSIONS[word]
@@ -119,7 +121,7 @@ class _Search:
     def every_device(self, asked: Sequence[str]) -> list[str]:
         """Those in service that can be loaded: from the cloud if the job's is, and else their stand-ins."""
         if len(asked) > 1:
-            raise InputError(f"--devices holds {EVERY_DEVICE} beside other names. Give one or the other.")
+            raise InputError(f"{_DEVICES} holds {EVERY_DEVICE} beside other names. Give one or the other.")
         in_cloud, found = is_cloud(self.candidates.job.device), []
         for name, stand_in in in_service().items():
             device = name if in_cloud else stand_in
@@ -153,7 +155,7 @@ class _Search:
         suppressions = [_suppression(name, job.cloud) for name in space.suppression or _USUAL_SUPPRESSIONS]
         able = [name for name in space.devices if self.suppresses(name)]
         if space.suppression and not able:
-            raise InputError("--suppression needs an IBM device or its stand-in, and the plan has none.")
+            raise InputError(f"{_SUPPRESSION} needs an IBM device or its stand-in, and the plan has none.")
         if job.training.shots != "exact":  # which no device can run
             self.add(home, "the job as it stands")
         self.add(defaults, DEFAULTS)
