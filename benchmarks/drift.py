@@ -3,7 +3,8 @@
     python -m benchmarks.drift [FOLDER]
 
 It prints the `fast_drift` and the `half_life_days` with the best CRPS, and scores each pair under the two
-that were chosen without its chip.
+that were chosen without its chip. Only pairs of like circuits have a say, since a fit's error on other kinds
+of circuit does not grow with time.
 """
 
 import argparse
@@ -37,6 +38,7 @@ class Pair(NamedTuple):
     later: CountSet
     learned: Device
     days: float
+    alike: bool  # whether the later circuits are of the earlier ones' kind and width
 
     def faded(self, **drift):
         noise = self.learned.noise
@@ -52,6 +54,13 @@ class Pair(NamedTuple):
 
 def qubits(found):
     return [set(read_native(circuit, found.device)[0].qubits) for circuit in found.circuits]
+
+
+def _kind(found):
+    """As its name gives it: xy4, or garnet_trotter."""
+    return (
+        found.name.rpartition("_")[0] if found.name.startswith(found.chip) else found.name.partition("_")[0]
+    )
 
 
 def learned_from(found):
@@ -76,7 +85,9 @@ def pairs(folder):
                 fits[earlier.name] = learned_from(earlier)
             chosen = generator(0, "scored").permutation(shared)[:_MOST_SCORED]
             days = (later.date - earlier.date).total_seconds() / 86400
-            yield Pair(earlier.name, later.take(chosen), fits[earlier.name], days)
+            yield Pair(
+                earlier.name, later.take(chosen), fits[earlier.name], days, _kind(earlier) == _kind(later)
+            )
 
 
 def best(pairs, curves):
@@ -85,6 +96,8 @@ def best(pairs, curves):
     def loss(choice):
         by_chip = {}
         for pair, curve in zip(pairs, curves, strict=True):
+            if not pair.alike:
+                continue
             kept = PriorFigures(**choice).kept(pair.days)
             by_chip.setdefault(pair.later.chip, []).append(np.interp(kept, KEPT, curve) / curve[0])
         return np.mean([np.mean(shares) for shares in by_chip.values()])
@@ -109,6 +122,7 @@ def report(folder):
             before, after = own["prior"], own["faded"]
             print(
                 f"  {pair.earlier:25}{pair.later.name:25}{pair.days:7.2f} days"
+                f" {'alike' if pair.alike else '':5}"
                 f"  {before.crps:.4f} → {after.crps:.4f}  {before.error:.4f} → {after.error:.4f}"
                 f"  {before.held:4.0%} → {after.held:4.0%}",
                 flush=True,

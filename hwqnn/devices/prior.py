@@ -64,9 +64,9 @@ class PriorFigures(Spec):
     zz: _Positive = 0.0232
     detuning: _Positive = 24.9
     static_zz: _Positive = 5.33
-    fast_drift: Annotated[float, Field(ge=0, le=1)] = 0.1
+    fast_drift: Annotated[float, Field(ge=0, le=1)] = 0.03
     """The share of each term's variance that changes within hours."""
-    half_life_days: _Positive = 30.0
+    half_life_days: _Positive = 60.0
     """Of the rest."""
 
     def at_age(self, days: float) -> Self:

@@ -226,8 +226,8 @@ def read_noise(document: Any, calibration: Calibration, counted: tuple[str, ...]
     if len(set(grouped)) < len(grouped):
         raise InputError("the learned noise lists a term twice. Learn it again.")
     groups = tuple(_read_group(group, known) for group in stored.belief.learned)
-    belief = Belief(**dict(stored.belief) | {"learned": groups, "counted": counted})
-    return Noise(stored.scale, terms, belief)
+    fields: dict[str, Any] = dict(stored.belief, learned=groups, counted=counted)
+    return Noise(stored.scale, terms, Belief(**fields))
 
 
 def _read_group(group: _Learned, known: dict[str, Term]) -> Learned:

@@ -76,7 +76,7 @@ def test_a_learned_device_drifts_as_its_fit_fades():
 
 def test_a_fit_of_long_ago_is_drawn_as_the_prior_is():
     learned = hwqnn.learn_noise(device("fake_manila"), [readout(2)], [{"0": 16_000, "1": 4000}])
-    forgotten = replace(learned, noise=learned.noise.aged(learned.calibration, 1000.0))
+    forgotten = replace(learned, noise=learned.noise.aged(learned.calibration, 10_000.0))
     typical = replace(learned, noise=Noise.typical(learned.prior))
     (found,), (expected,) = (each.draws(1, 0) for each in (forgotten, typical))
     assert found.terms == pytest.approx(expected.terms, abs=1e-6)
