@@ -19,8 +19,10 @@ Advance = Callable[[int, int, str], None]
 
 _LEAST_ITERATIONS = 4  # the priors' widths follow the fit, so its first steps can look settled too soon
 _AT_FULL_PACE = 10  # a fit that has not settled by then may be swinging, so its steps are halved
-_USUAL_ITERATIONS = 12  # of a fit to real counts, for the time to expect
+_USUAL_ITERATIONS = 8  # of a fit to real counts, for the time to expect
 _ITERATIONS = 30  # bounds the time of one that never settles
+_LAST_STEP = 0.005  # a fit has settled once a step's χ² for each unknown is less
+_LAST_JOINT_STEP = 0.25  # a few deep circuits leave a flat valley, along which the steps wander without gain
 # Prior spreads.
 _ANY_DRIFT = 1.0  # the noise may change by its own size over a run
 _NO_DRIFT = 1e-9  # holds the drift at 0, with the same equations
@@ -78,6 +80,8 @@ def _converge(
 ) -> tuple[Floats, Settled]:
     """Move the groups to the best point. The precision of g's prior is returned first."""
     spreads = _ANGLE_SPREADS if any(group.angles for group in groups) else _ANGLE_SPREADS[:1]
+    is_joint = any(response.correlation is not None for group in groups for response in group.responses)
+    last_step = _LAST_JOINT_STEP if is_joint else _LAST_STEP
     unexplained, best = 0.0, 0
     width = 1.0 if belief.outputs else FIRST_WIDTH  # of the scale's prior, in units of its usual spread
     started = monotonic()
@@ -118,7 +122,7 @@ def _converge(
                 prior_width((groups[0].point[0] ** 2 + covariances[best, 0, 0]) / belief.scale_spread**2)
             )
         steady = abs(best - previous) <= 1 and abs(np.mean((variances + unexplained**2) / used) - 1) < 0.05
-        settled = steady and np.sum(changes**2 / used) < 0.1 + 0.005 * sum(freedoms)
+        settled = steady and np.sum(changes**2 / used) < 0.1 + last_step * sum(freedoms)
         if settled and iteration + 1 >= _LEAST_ITERATIONS:
             break
     return precision, Settled(covariances[best], float(spreads[best]), least, unexplained)
