@@ -94,7 +94,7 @@ def _converge(
             group.linearize(scale * exp(groups[0].point[0]), middle)
         if not iteration:
             effect = _rms([group.gate_effects for group in groups])
-            if len(spreads) == 1:  # a first step that believed every miss could overshoot far
+            if is_joint:  # a first step that believed every miss could overshoot far
                 unexplained = _rms([group.residuals for group in groups])
         for group in groups:
             group.weigh(unexplained)
@@ -114,7 +114,8 @@ def _converge(
         residuals = np.concatenate([group.residuals for group in groups]) - changes
         variances = np.concatenate([group.shot_variances for group in groups])
         used = variances + unexplained**2
-        least, unexplained = _unexplained(residuals, variances, sum(freedoms), effect)
+        least, possible = _unexplained(residuals, variances, sum(freedoms), effect)
+        unexplained = possible if is_joint else least  # a run's many random rows cannot be fitted too closely
         for group, target in zip(groups, targets, strict=True):
             group.move(target, 1.0 if iteration < _AT_FULL_PACE else 0.5)
         if not belief.outputs:
@@ -125,7 +126,7 @@ def _converge(
         settled = steady and np.sum(changes**2 / used) < 0.1 + last_step * sum(freedoms)
         if settled and iteration + 1 >= _LEAST_ITERATIONS:
             break
-    return precision, Settled(covariances[best], float(spreads[best]), least, unexplained)
+    return precision, Settled(covariances[best], float(spreads[best]), least, possible)
 
 
 def _free_stuck(groups: list[Group], scale: float, middle: float, angle_spread: float) -> bool:
