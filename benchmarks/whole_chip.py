@@ -119,7 +119,7 @@ def times(options):
 
 def refusals(options):
     """Of jobs past a limit."""
-    for changes in ({"model.qubits": 200}, {"model.layers": 16}, {"model.layers": 5000}):
+    for changes in ({"model.qubits": 200}, {"model.layers": 16}, {"model.layers": 100}):
         began = process_time()
         try:
             outcome = hwqnn.predict(job_of(changes=changes)).cost

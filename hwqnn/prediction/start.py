@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hwqnn.arrays import Floats, generator
+from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.data.dataset import Dataset, Split
 from hwqnn.errors import InputError
 from hwqnn.job.job import Job
@@ -27,7 +28,7 @@ from hwqnn.training.problem import Problem, Start
 from hwqnn.training.schedule import Schedule
 from hwqnn.training.spec import TrainingSpec
 from hwqnn.twin.affordable import quick_twin
-from hwqnn.twin.choice import twin_seconds
+from hwqnn.twin.choice import is_simulable, too_wide, twin_seconds
 from hwqnn.twin.twin import Twin
 
 log = logging.getLogger("hwqnn")
@@ -92,8 +93,18 @@ def start_settings(job: Job, model: Model) -> object:
     return job.seed, job.model, job.execution.mitigation, training, optimizer
 
 
+def check_start(job: Job, compiled: CompiledModel) -> None:
+    """Refuse a start that needs a twin where there is none, which is quicker than rating the circuit."""
+    if job.trains_start and not is_simulable(compiled):
+        raise InputError(
+            f"training.start is twin, but no twin can simulate this circuit: {too_wide(compiled)}. Use fewer "
+            "layers or qubits, or train on a cloud device with training.start: random."
+        )
+
+
 def find_start(job: Job, placement: Placement, data: Dataset) -> Start:
     """Where training on the device begins. Test rows have no say."""
+    check_start(job, placement.best)
     start = _found(job, placement, data)
     model = placement.best.model
     if not model.angle_map.circuit.is_affine:  # refuse rows outside a domain before any shot

@@ -5,6 +5,7 @@ Work is counted in updates of one number. See docs/reference/noise.md.
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from statistics import fmean, stdev
 from typing import Protocol
 
 from hwqnn.arrays import generator
@@ -43,8 +44,9 @@ _QUICK_EACH = 200_000
 # Shares of an output's mean square, at uniform angles, that truncation may lose.
 CLOSE_LOSS = 0.01  # an RMS error of a tenth of their spread, about that of the rate in place of the noise
 MOST_LOSS = 0.1  # a third of their spread; past it there is no twin
-_SAMPLED_PARITIES = 8  # go first, so that a circuit far past the limit is refused quickly
+_SAMPLED_PARITIES = 8  # go at a time, so that a circuit far past the limit is refused quickly
 _HOPELESS_LOSS = 0.3  # of those; the others could hardly bring it under the limit
+_SURE_ERRORS = 3  # standard errors by which a smaller loss must pass the limit to be as hopeless
 
 
 class Engines:
@@ -127,9 +129,12 @@ class Engines:
         angles. So the same circuit without noise has its say.
         """
         order = generator(0, "parities").permutation(len(self._subsets))
-        own = self._propagation.loss(tuple(self._subsets[index] for index in order[:_SAMPLED_PARITIES]))
-        if own <= _HOPELESS_LOSS:
-            own = self._propagation.loss(self._subsets)
+        losses = []
+        for graph in self._propagation.graphs(tuple(self._subsets[index] for index in order)):
+            losses.append(graph.loss)
+            if len(losses) % _SAMPLED_PARITIES == 0 and _is_hopeless(losses):
+                break
+        own = fmean(losses)
         return (
             own if self._noises is None or not own else max(own, _noiseless(self.compiled, self._quick).loss)
         )
@@ -247,6 +252,12 @@ def suits_a_search(twin: _Costed) -> bool:
 def twin_seconds(twin: _Costed, rows: float, overhead: float = 0.0) -> float:
     """Roughly how long so many rows of outputs take, with `overhead` more work around each."""
     return rows * (twin.work + overhead) / _WORK_A_SECOND
+
+
+def _is_hopeless(losses: list[float]) -> bool:
+    """Whether a sample of the parities shows that all of them would lose too much."""
+    error = stdev(losses) / len(losses) ** 0.5
+    return fmean(losses) > min(_HOPELESS_LOSS, MOST_LOSS + _SURE_ERRORS * error)
 
 
 def _noiseless(compiled: CompiledModel, quick: bool = False) -> Engines:

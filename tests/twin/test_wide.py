@@ -125,6 +125,12 @@ def test_a_circuit_past_the_limits_is_refused_and_not_guessed():
         hwqnn.Twin(compiled, noise_scale=0).outputs(np.zeros(model.weights), [[0.0]])
 
 
+def test_a_start_that_no_twin_could_train_is_refused_by_name():
+    changes = {"model.layers": 16, "data.features": 4, "forecast.rate_method": "product"}
+    with pytest.raises(hwqnn.InputError, match=r"training\.start is twin, but no twin.*would lose"):
+        hwqnn.predict(hwqnn.Job.load("lattice", changes))
+
+
 def test_each_outputs_rate_on_a_whole_chip_is_its_own_slope(rng):
     chip = device("fake_fez").typical(3)
     compiled = hwqnn.compile_model(lattice("fake_fez", layers=2), chip)

@@ -28,7 +28,7 @@ from hwqnn.training.schedule import Closing, Schedule, ShotRule
 from hwqnn.training.sizes import FEWEST_SHOTS, with_probes
 from hwqnn.training.spec import TrainingSpec
 
-# `benchmarks.whole_chip defaults` varies these, on other data than the results are reported on.
+# `benchmarks.whole_chip defaults` varies the chief of these, on other data than the results are reported on.
 STEPS_FROM_RANDOM = 14  # the closing fit included
 STEPS_FROM_TRAINED = 4  # where the job asks for the device's gradients; otherwise the closing fit is all
 BATCH = 400  # a head needs more rows than it has outputs

@@ -79,10 +79,6 @@ class PropagationEngine(Engine):
                 self._graphs[subset] = parity_graph(self._steps, self._factors, wires, self._limits)
             yield self._graphs[subset]
 
-    def loss(self, subsets: Subsets) -> float:
-        """The mean share of these parities' own mean squares that truncation loses."""
-        return float(np.mean([graph.loss for graph in self.graphs(subsets)]))
-
     def outputs(self, angles: Floats, members: Ints | None = None, subsets: Subsets | None = None) -> Floats:
         return self._replay(angles, members, self._chosen(subsets), None)[0]
 
