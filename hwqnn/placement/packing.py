@@ -12,7 +12,7 @@ from hwqnn.devices.device import Device
 from hwqnn.errors import InputError
 from hwqnn.model.model import Model
 from hwqnn.placement.candidates import placements
-from hwqnn.placement.layout import candidates, compile_model, free_qubits, ranked
+from hwqnn.placement.layout import candidates, compile_model, free_qubits
 from hwqnn.twin.rate import estimate_rate
 
 MAX_COPIES = 32
@@ -84,10 +84,11 @@ def _fill(
         )
         if not options:
             break
-        choice = ranked(_among(option, used) for option in options)[0]
-        if floor and _signal(choice) < floor:
+        options = [_among(option, used) for option in options]
+        signals = [_signal(option) for option in options]
+        if max(signals) < floor:
             break
-        packed.append(choice)
+        packed.append(options[signals.index(max(signals))])
     return packed
 
 

@@ -16,7 +16,7 @@ from hwqnn.model.model import Model
 from hwqnn.placement.packing import together
 from hwqnn.twin.affordable import affordable_twin
 from hwqnn.twin.choice import is_light, is_simulable
-from hwqnn.twin.rate import METHODS, Rate, estimate_lines, estimate_rate, random_angles
+from hwqnn.twin.rate import METHODS, Rate, estimate_lines, random_angles, rate_copies
 from hwqnn.twin.twin import Twin
 
 _SAMPLES_A_DRAW = 96  # all draws share them, so few tell one from another
@@ -131,7 +131,7 @@ class Placement:
         """The same circuits under other noise, with the rates that they then have on the `rows`."""
         moved = self.on(device)
         method = self.rates[0].method if self.rates[0].method in METHODS else "auto"
-        return replace(moved, rates=tuple(estimate_rate(copy, rows, method) for copy in moved.copies))
+        return replace(moved, rates=rate_copies(moved.copies, rows, method))
 
     def drawn_lines(self, draws: Sequence[Noise], rows: Floats | None) -> Floats:
         """The total rate and the offset under each draw, of shape (draws, copies, read-outs, 2).

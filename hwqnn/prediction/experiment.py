@@ -44,7 +44,7 @@ from hwqnn.training.probe import ProbeDesign, design_probe
 from hwqnn.training.problem import Problem, Start
 from hwqnn.training.rounds import Rounds
 from hwqnn.training.schedule import Schedule
-from hwqnn.twin.rate import estimate_rate
+from hwqnn.twin.rate import rate_copies
 
 _Part = TypeVar("_Part")
 _MOST_SHARED = 256  # parts: more than a plan finds, and few enough that a sweep's do not fill the memory
@@ -380,4 +380,4 @@ def place(job: Job, model: Model, device: Device, rows: Floats | None = None) ->
     if count is None and job.training.shots == "exact":  # without shots there is nothing to save
         count = 1
     copies = pack(model, device, count, execution.qubits, execution.exclude, max(folds))
-    return Placement(copies, tuple(estimate_rate(copy, rows, job.forecast.rate_method) for copy in copies))
+    return Placement(copies, rate_copies(copies, rows, job.forecast.rate_method))

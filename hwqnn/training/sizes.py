@@ -103,10 +103,11 @@ class _Sizer:
             batch = min(max(math.ceil(_FREE_BATCH * self._critical_batch), smallest.batch), largest.batch)
             return _Size(batch, min(max(_FREE_SHOTS, smallest.shots), largest.shots))
         timely = [size for size in sizes if self._steps_needed(size) <= _MOST_STEPS]
+        costs = {size: self._step_cost(size) for size in timely or sizes}
         # More steps make up for noise only in part, so a step that is nearly all fixed cost is no saving.
         fixed = effort(self.problem.pricing.measurement(1, smallest.shots, rounded=False))
-        ample = [size for size in timely if effort(self._step_cost(size)) >= _LEAST_STEP * fixed]
-        return min(ample or timely or sizes, key=self._price_by_time)
+        ample = [size for size in timely if effort(costs[size]) >= _LEAST_STEP * fixed]
+        return min(ample or costs, key=lambda size: self._price_by_time(size, costs[size]))
 
     def _candidates(self) -> list[_Size]:
         """From the smallest to the largest. A batch fills every copy, or is all the rows."""
@@ -140,8 +141,7 @@ class _Sizer:
             variance += (noise.centre / size.repeats + noise.shifts) / (noise.row * size.batch * size.shots)
         return pace_of(self.problem).newton_steps * (1 + self._critical_batch * variance)
 
-    def _price_by_time(self, size: _Size) -> float:
-        cost = self._step_cost(size)
+    def _price_by_time(self, size: _Size, cost: Cost) -> float:
         return self._steps_needed(size) ** 2 * effort(cost) * (self.problem.wait_seconds + cost.qpu_seconds)
 
     def _step_rows(self, size: _Size) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import inf, log, prod
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -29,11 +30,15 @@ from hwqnn.twin.twin import Twin, global_rate
 
 METHODS = ("auto", "twin", "product", "paths")
 SAMPLES = 4096
+_FEWEST_A_COPY = 1024  # a fitted rate is then good to about 0.002, far better than any calibration
 _FEWEST_FITTED_SHARE = 1 / 16  # of the samples; with fewer, paths are closer
 _DRAWS_SHARE = 4  # tens of draws each take a sixteenth of the samples
 _STRINGS_A_SAMPLE = 128  # a string costs about this much less than a row of a small twin
 _LEAST_WIDE_SPREAD = 0.02  # below it, a fitted slope is mostly misfit
 _LEAST_SPREAD = 1e-12  # a constant output has no slope
+_NOISELESS: WeakKeyDictionary[Model, dict[tuple[int, int | None], tuple[Floats, Floats]]] = (
+    WeakKeyDictionary()
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +103,7 @@ def estimate_rate(
     twin = Twin(compiled, noise_scale=noise_scale).bits
     if method == "twin" or (method == "auto" and suits_a_fit(twin.engines, _FEWEST_FITTED_SHARE)):
         affordable = min(samples, samples * WORK_A_SAMPLE // twin.work)
-        if rate := _fitted(twin, random_angles(model, rows, max(64, affordable), generator(0, "rate"))):
+        if rate := _fitted(twin, *_noiseless(compiled, rows, max(64, affordable))):
             return rate
     calibration = noise.figures(compiled.device.calibration, compiled.qubits)
     kept = np.full(len(model.readout), np.nan)
@@ -109,6 +114,12 @@ def estimate_rate(
     offsets = [(zero - one) / 2 for zero, one in compiled.native.misreads(calibration)]
     used = "product" if len(pathless) == len(kept) else "paths"
     return Rate.of(model, np.column_stack([1 - kept, offsets]), None, used)
+
+
+def rate_copies(copies: Sequence[CompiledModel], rows: ArrayLike | None, method: str) -> tuple[Rate, ...]:
+    """Each copy's rate. Several share the samples, since each serves only a part of the rows."""
+    samples = max(SAMPLES // len(copies), _FEWEST_A_COPY)
+    return tuple(estimate_rate(copy, rows, method, samples=samples) for copy in copies)
 
 
 def kept_shares(compiled: CompiledModel, noise: Noise, subsets: Subsets, samples: int) -> Floats:
@@ -129,8 +140,7 @@ def estimate_lines(
     twin = Twin(compiled, draws=draws, quick=True).bits
     is_small = suits_a_fit(twin.engines, _DRAWS_SHARE)
     if is_small or has_small_cones(twin.engines):
-        angles = random_angles(compiled.model, rows, samples, generator(0, "rate"))
-        ideal = Twin(compiled, rate=0.0).bits.at(angles)
+        angles, ideal = _noiseless(compiled, rows, samples)
         if ideal.std(axis=0).min() >= (_LEAST_SPREAD if is_small else _LEAST_WIDE_SPREAD):
             noisy = twin.at(np.broadcast_to(angles, (len(draws), *angles.shape)))
             return fit_line(ideal[:, None], noisy.swapaxes(0, 1))[0].clip([0, -1], 1)
@@ -183,8 +193,18 @@ def fit_line(ideal: Floats, noisy: Floats) -> tuple[Floats, Floats]:
     return np.stack([1 - slope, offset], axis=-1), y - slope * x
 
 
-def _fitted(twin: Twin, angles: Floats) -> Rate | None:
-    ideal = Twin(twin.compiled, rate=0.0).bits.at(angles)
+def _noiseless(compiled: CompiledModel, rows: ArrayLike | None, count: int) -> tuple[Floats, Floats]:
+    """Random angles and their ideal outputs. Every layout and every noise of a model asks for the same."""
+    model = compiled.model
+    inputs = None if rows is None or model.mixed_features else hash(np.asarray(rows, np.float64).tobytes())
+    known = _NOISELESS.setdefault(model, {})
+    if (count, inputs) not in known:
+        angles = random_angles(model, rows, count, generator(0, "rate"))
+        known[count, inputs] = angles, Twin(compiled, rate=0.0).bits.at(angles)
+    return known[count, inputs]
+
+
+def _fitted(twin: Twin, angles: Floats, ideal: Floats) -> Rate | None:
     if ideal.std(axis=0).min() < _LEAST_SPREAD:
         return None
     lines, residuals = fit_line(ideal, twin.at(angles))
