@@ -18,6 +18,7 @@ training:
   shots: 20
   optimizer: sgd
   learning_rate: 0.6667  # 1/S, as in the paper's theorems
+  trains: all
   gradient: parameter-shift
   loss: square
   class_weight: none

@@ -24,6 +24,7 @@ training:
   shots: exact
   optimizer: sgd
   learning_rate: 0.01
+  trains: all
   gradient: parameter-shift
   loss: square
   class_weight: none

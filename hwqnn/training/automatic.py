@@ -25,6 +25,7 @@ class Pace(NamedTuple):
     linear_adam_rate: float  # under the linear encoding
     mixing_pace: float  # the learning rate of that encoding's W, as a share of the others'
     radius: float  # of Gauss–Newton's first step with one answer, in radians
+    haste: float  # the power of the number of steps in what the sizes minimize
 
 
 FROM_RANDOM = Pace(
@@ -35,6 +36,7 @@ FROM_RANDOM = Pace(
     linear_adam_rate=0.1,
     mixing_pace=1.0,
     radius=1.25,
+    haste=5.0,  # more noisy steps win back only part of the accuracy that fewer quiet ones reach
 )
 # A device differs from its twin in angles and contraction. The data are the same, so W needs little change.
 FROM_TRAINED = Pace(
@@ -45,6 +47,7 @@ FROM_TRAINED = Pace(
     linear_adam_rate=0.01,
     mixing_pace=0.05,
     radius=0.2,
+    haste=2.0,  # once for the price, and once for the time
 )
 ADAM_BATCH = 16  # the papers' size
 USUAL_RIDGE = 3.0  # the one that `start: twin` most often chooses

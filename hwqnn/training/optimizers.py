@@ -3,7 +3,7 @@
 See docs/reference/training.md.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,7 +13,9 @@ from hwqnn.arrays import Floats
 from hwqnn.training.gradients import Gradient
 from hwqnn.training.spec import OptimizerName
 
-_DIRECTIONS = 24
+_DIRECTIONS = 24  # the most that a step is sought among
+_EARLY_TRIES = (4, 8, 16)  # of those directions: a short step is strongly damped, and needs few
+_CLOSE_ENOUGH = 1e-3  # of the gradient, left unsolved; a batch's own noise is far larger
 _LEAST_REACH = 0.01  # of the learning rate
 _TINY = 1e-30
 
@@ -102,27 +104,45 @@ def damped_step(gradient: Gradient, radii: Floats | float) -> Floats:
         return radii * (data + gradient.objective.penalties * move)
 
     slope = radii * gradient.total
-    basis, matrix = _krylov(curved, slope)
-    values, vectors = np.linalg.eigh(matrix)
-    axes = vectors.swapaxes(1, 2) @ basis
-    along = _within_unit_ball(values.clip(0), np.einsum("mkw,mw->mk", axes, slope))
-    return radii * np.einsum("mk,mkw->mw", along, axes)
+    tolerance = _CLOSE_ENOUGH * np.linalg.norm(slope, axis=1)
+    step, solved = np.zeros_like(slope), np.zeros(len(slope), bool)
+    for basis, images in _krylov(curved, slope):
+        found, unsolved = _step_among(basis, images, slope)
+        step[~solved] = found[~solved]  # so that no member's step depends on the others
+        solved |= unsolved <= tolerance
+        if solved.all():
+            break
+    return radii * step
 
 
-def _krylov(curved: Callable[[Floats], Floats], start: Floats) -> tuple[Floats, Floats]:
-    """Orthonormal rows Q that span start, G·start and so on, and Q·G·Qᵀ. Rows with nothing new are 0."""
+def _step_among(basis: Floats, images: Floats, slope: Floats) -> tuple[Floats, Floats]:
+    """The best step within the span of the `basis`, and the length of what G takes outside that span."""
+    values, vectors = np.linalg.eigh(basis @ images.swapaxes(1, 2))
+    slopes = np.einsum("mjk,mj->mk", vectors, np.einsum("mjw,mw->mj", basis, slope))
+    along = np.einsum("mjk,mk->mj", vectors, _within_unit_ball(values.clip(0), slopes))
+    image = np.einsum("mj,mjw->mw", along, images)
+    return np.einsum("mj,mjw->mw", along, basis), np.linalg.norm(_outside(basis, image), axis=1)
+
+
+def _outside(basis: Floats, vector: Floats) -> Floats:
+    return vector - ((basis @ vector[..., None]).swapaxes(1, 2) @ basis)[:, 0]
+
+
+def _krylov(curved: Callable[[Floats], Floats], start: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Ever more orthonormal rows Q that span start, G·start and so on, with Q·G. Spent rows are 0."""
     members, weights = start.shape
     basis, images = np.zeros((2, members, min(weights, _DIRECTIONS), weights))
     vector = start
     for index in range(basis.shape[1]):
         size = np.linalg.norm(vector, axis=1, keepdims=True)
-        known = basis[:, :index]
         for _ in range(2):  # once leaves rounding errors that grow
-            vector = vector - ((known @ vector[..., None]).swapaxes(1, 2) @ known)[:, 0]
+            vector = _outside(basis[:, :index], vector)
         left = np.linalg.norm(vector, axis=1, keepdims=True)
         np.divide(vector, left, out=basis[:, index], where=left > 1e-10 * size)
         vector = images[:, index] = curved(basis[:, index])
-    return basis, basis @ images.swapaxes(1, 2)
+        if weights > _DIRECTIONS and index + 1 in _EARLY_TRIES:
+            yield basis[:, : index + 1], images[:, : index + 1]
+    yield basis, images
 
 
 def _within_unit_ball(values: Floats, slopes: Floats) -> Floats:

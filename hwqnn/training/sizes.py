@@ -142,7 +142,8 @@ class _Sizer:
         return pace_of(self.problem).newton_steps * (1 + self._critical_batch * variance)
 
     def _price_by_time(self, size: _Size, cost: Cost) -> float:
-        return self._steps_needed(size) ** 2 * effort(cost) * (self.problem.wait_seconds + cost.qpu_seconds)
+        steps = self._steps_needed(size) ** pace_of(self.problem).haste
+        return steps * effort(cost) * (self.problem.wait_seconds + cost.qpu_seconds)
 
     def _step_rows(self, size: _Size) -> int:
         schedule = replace(self.base, batch=size.batch, repeats=size.repeats)

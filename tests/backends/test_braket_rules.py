@@ -64,6 +64,9 @@ def test_a_slow_simulator_never_takes_the_bill_past_the_budget(server, cli, tmp_
     assert (code, json.loads(out)["state"]) == (3, "budget"), err
     assert 0 < server.bill.usd <= budget
     code, out, err = cli("resume", tmp_path / "run", "--set", "budget.usd=5", "--json")
+    if seconds == 29:  # so near the headroom that the next task, if slower again, could pass the ceiling
+        assert code == 3 and "cost_at_most" in err
+        code, out, err = cli("resume", tmp_path / "run", "--set", "budget.usd=6", "--json")
     assert code == 0, err
     assert server.bill.usd == pytest.approx(quote * seconds / 3)
     assert server.bill.usd == pytest.approx(json.loads(out)["spent"]["usd"])

@@ -32,6 +32,7 @@ from hwqnn.model.model import Model
 from hwqnn.placement.layout import compile_model
 from hwqnn.training.evaluators import DeviceEvaluator
 from hwqnn.training.meter import Meter, Mitigation
+from hwqnn.training.tally import Tally
 from tests.backends.braket_cases import (
     DIALECTS,
     assert_within_shot_noise,
@@ -181,7 +182,7 @@ def test_observables_are_read_in_their_own_bases_and_freed_of_misreadings(backen
     evaluator = DeviceEvaluator(
         lambda *_: native, lambda _, work: backend.measure(model, work.copies, work.angles, work.shots)
     )
-    meter = Meter(evaluator, (0,), None, Mitigation.of(["readout"], [copy], []))
+    meter = Meter(evaluator, (0,), Tally.of(model), Mitigation.of(["readout"], [copy], []))
     found = meter.outputs("conformance", model.angles(WEIGHTS, ROWS)[None], np.array([SHOTS]))
     values = (dict(zip([*inputs, *weights], [*row, *WEIGHTS], strict=True)) for row in ROWS)
     exact = np.array([observed(MODEL.circuit.assign_parameters(each), observables) for each in values])

@@ -67,7 +67,7 @@ def test_memory_does_not_grow_with_the_rows_of_a_deep_circuit(rng):
         ("aer", "fake_torino", 13, "has 13, and is too deep .* set simulator: twin"),
         ("aer", "ideal", 23, "22 without noise"),
         ("braket", "fake_forte", 13, "holds 12 qubits"),
-        ("twin", "ideal", 23, "needs 23 qubits at once"),
+        ("twin", "ideal", 23, "would need 23 qubits at once"),
     ],
 )
 def test_a_circuit_that_is_too_wide_is_refused_before_any_work(simulator, name, size, message):

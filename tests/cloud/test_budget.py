@@ -124,10 +124,10 @@ def test_a_kill_is_reported_with_what_it_cost_and_is_not_repeated(bench, reason)
     bench = bench("ibm_manila")
     bench.server.slowness, bench.server.kill_reason = 30, reason
     for budget in (10, 17):
-        with pytest.raises(RunStopped, match=r"time limit.*\$16.00.* lost") as stop:
+        with pytest.raises(RunStopped, match=r"time limit.*\$14.40.* lost") as stop:
             bench.measure(qpu_seconds=budget)
         assert "Nothing is lost" not in str(stop.value)
-        assert bench.server.bill.qpu_seconds == bench.journal.spent().qpu_seconds == 10
+        assert bench.server.bill.qpu_seconds == bench.journal.spent().qpu_seconds == 9
     bench.measure(qpu_seconds=500)
 
 
