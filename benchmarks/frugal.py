@@ -1,6 +1,6 @@
 """What the default training costs and scores beside the textbook's, with probes and evaluations counted.
 
-Every figure is simulated, and is a median over the seeds. Each seed has a split, a start and a hidden
+Every figure is simulated, and is a mean over the seeds. Each seed has a split, a start and a hidden
 device of its own. The textbook's runs use the twin sampler, which the tests hold equal to Aer.
 """
 
@@ -52,7 +52,7 @@ def table(title, options, shared, cases):
         runs = np.array(
             over_seeds(measure, options.seeds, f"simulator={options.simulator}", *shared, *overrides)
         )
-        start, end, submissions, seconds, usd = np.median(runs, axis=0)
+        start, end, submissions, seconds, usd = runs.mean(axis=0)
         baseline = baseline or usd
         scores = f"{start:7.1%}{end:7.1%}{runs[:, 1].min():7.1%}"
         print(
@@ -65,7 +65,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
-    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--simulator", default="aer")
     options = parser.parse_args()
     methods = {name: METHODS[name] for name in options.methods}

@@ -1,12 +1,6 @@
 """The forecast: a band over simulated runs, with the pessimistic and the papers' cases beside it.
 
-A forecast trains 59 times on the twin, with the run's own initial weights and batches. Each member has fresh
-shot noise, and a device of its own that is drawn from the job's `noise`. The band runs from the third lowest
-to the third highest, so it holds a new run's point with probability 90%. A large job gets 39, 19 or 5
-members, and a note if its band then holds less. Error that a learned file left unexplained widens the band.
-Past 20 qubits there is a forecast only if the twin needs few of them at once.
-
-`rate.total` is always the calibration's rate, and `rate.typical` gives the 90% range of a real device's.
+See docs/reference/noise.md.
 """
 
 import logging

@@ -1,17 +1,6 @@
 """What the rate costs a job, in closed form from the papers' law ỹ = (1 − p̃)·y + p̃/2 + offset.
 
-`noise_costs` gives what follows at the trained weights, with a range over typical devices:
-
-- **`added_loss`**: 𝓛(ỹ) − 𝓛(y). It is negative for an overconfident model. It does not apply under a trained
-  head or mitigation, which trade it for shots.
-- **`gradient`**: 1 − p̃ of each ∂y/∂θ is left.
-- **`shots`**: The least K at which 99% of rows get the class that unlimited shots would: mean
-  Φ(|ỹ − ½|·√(K/(ỹ(1 − ỹ)))) = 0.99 on one read-out. For a regression, where shot noise is a tenth of the
-  labels' standard deviation.
-
-After a run, `comparison.noise_costs` has each at the run's own weights and probed rate, beside what was
-`measured` and what the `learned` twin gives. Where that twin differs by over 10%, `reason` says that the
-closed form does not apply.
+See docs/reference/theory.md.
 """
 
 from bisect import bisect_left

@@ -36,7 +36,7 @@ FROM_RANDOM = Pace(
     linear_adam_rate=0.1,
     mixing_pace=1.0,
     radius=1.25,
-    haste=5.0,  # more noisy steps win back only part of the accuracy that fewer quiet ones reach
+    haste=8.0,  # more noisy steps win back only part of the accuracy that fewer quiet ones reach
 )
 # A device differs from its twin in angles and contraction. The data are the same, so W needs little change.
 FROM_TRAINED = Pace(

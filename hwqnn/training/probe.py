@@ -1,21 +1,6 @@
 """The angles at which a probe measures a device's noise.
 
-The probe runs 64 settings of the angles on every copy, and fits the noise to their counts. Half have ideal
-outputs near 0 and 1, which show the contraction. The other half are random, and tell errors in the angles
-from it, so the rate leaves those errors out and reports them beside it. Above 8 qubits the settings are
-Clifford angles, whose outputs are exactly 0 or 1. With more than 8 read-outs they are all random, unless the
-circuit is too deep for that to move its outputs.
-
-- Probes get 9% of the rest of the price (30% under `gradient: twin`), and at least 1,024 shots. One runs at
-  the start and, as far as that share pays for them, one in the middle and one at the end.
-- A copy that surely keeps under 75% of the median copy's signal is dropped. The run may then cost more than
-  its quote; the budget still holds.
-- If under 5% of the signal is left, the run pauses. `hwqnn resume` probes again.
-- A second forecast, from all that the first probe learned, is stored before training.
-
-`hwqnn probe JOB --out learned.json` runs one probe by itself, for a tenth of the job's price and within its
-budget. Give that file, or a finished run's `learned.json`, as the next job's `noise`. A file that was learned
-from a simulation is refused for a real device.
+See docs/reference/training.md.
 """
 
 from dataclasses import dataclass
