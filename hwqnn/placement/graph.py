@@ -43,6 +43,9 @@ def lattice_graph(
         qubits: Every good qubit, the best patch of so many, or the vendor's labels of those to use.
         exclude: Qubits to keep off.
 
+    Returns:
+        The qubits' labels, and the couplers between them.
+
     Example:
         >>> import hwqnn
         >>> graph = hwqnn.lattice_graph("fake_garnet")

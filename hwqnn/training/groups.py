@@ -62,11 +62,11 @@ def alone(slots: Iterable[int]) -> Grouping:
 @lru_cache(maxsize=16)  # sizing a job asks many times
 def shared(model: Model, slots: tuple[int, ...]) -> Grouping:
     """The `slots` in few groups, in order. No grouping has fewer than the largest cone has slots."""
-    reaches = np.zeros((model.readouts, model.angle_map.slots + 1), bool)  # the last takes the padding
-    np.put_along_axis(reaches, model.cones, True, axis=1)
-    reaches = reaches[:, list(slots)]
+    padded = np.zeros((model.readouts, model.angle_map.slots + 1), bool)  # the last takes the padding
+    np.put_along_axis(padded, model.cones, True, axis=1)
+    reaches = padded[:, list(slots)]
     fewest = reaches.sum(axis=1).max()
-    best = np.arange(len(slots))
+    best: Ints = np.arange(len(slots))
     rng = generator(0, "shared shifts")
     for _ in range(max(1, min(_TRIES, _MOST_PAIRS // (1 + len(slots)) ** 2))):
         if best.max(initial=-1) < fewest:

@@ -79,7 +79,7 @@ def _fitter(head: LinearHead, rows: Split) -> Callable[[float, Floats | None], F
     def fit(penalty: float, start: Floats | None) -> Floats:
         penalties = np.append(0.0, np.full(head.readouts, penalty))[:, None]
         if head.softmax:
-            first = np.zeros((1 + head.readouts, head.scores))
+            first: Floats = np.zeros((1 + head.readouts, head.scores))
             if start is not None:
                 given = start.reshape(first.shape)
                 first = np.vstack([given[0] + centre @ given[1:], axes.T @ given[1:]])

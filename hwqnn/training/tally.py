@@ -92,7 +92,7 @@ class Tally:
     def _expanded(self) -> tuple[list[tuple[Parities, ...]], Floats]:
         """Each copy's parities with the products of (Z − b)/a multiplied out, and the constants left over."""
         slope, intercept = self._lines
-        lopsided = intercept.any(axis=0)
+        lopsided = np.count_nonzero(intercept, axis=0)
         count = self.readout.outputs
         constants = np.zeros((len(slope), count))
         settings = []

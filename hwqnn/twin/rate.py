@@ -106,7 +106,7 @@ def estimate_rate(
         if rate := _fitted(twin, *_noiseless(compiled, rows, max(64, affordable))):
             return rate
     calibration = noise.figures(compiled.device.calibration, compiled.qubits)
-    kept = np.full(len(model.readout), np.nan)
+    kept: Floats = np.full(len(model.readout), np.nan)
     if method != "product":
         kept = kept_shares(compiled, noise, tuple(1 << bit for bit in range(len(kept))), samples)
     pathless = np.flatnonzero(np.isnan(kept))
@@ -170,7 +170,7 @@ def random_angles(model: Model, rows: ArrayLike | None, count: int, rng: np.rand
     chosen: Floats
     if model.mixed_features:  # a row only shifts angles that are uniform already
         turns = rng.uniform(-np.pi, np.pi, (count, len(model.weight_parameters)))
-        chosen: Floats = np.empty((1, 0))
+        chosen = np.empty((1, 0))
     else:
         inputs = model.inputs(
             rng.uniform(-np.pi, np.pi, (count, model.features)) if rows is None else rows,

@@ -14,6 +14,7 @@ from hwqnn.training.evaluators import DeviceEvaluator, Request
 from hwqnn.training.groups import Groups, alone
 from hwqnn.training.meter import Meter
 from hwqnn.twin import output_rate as rates
+from hwqnn.twin.rate import kept_shares
 from tests.backends.braket_cases import lopsided_readout, only_gate_errors, recalibrated
 
 OBSERVABLES = ["ZZZ", "X0 Y2", {"Z0": 1, "Z1": 1, "X1 X2": -0.5, "III": 0.5}]
@@ -84,5 +85,6 @@ def test_rescaling_uses_each_outputs_own_rate(rng):
 def test_paths_give_a_parity_the_rate_that_the_twin_fits():
     placement = placed("fake_manila", ["ZZZ"])
     fitted = rates.output_rate(placement.best, placement.rate).total
-    assert 1 - rates._contraction(placement.best, 0b111, placement.rate) == pytest.approx(fitted, rel=0.1)
+    (kept,) = kept_shares(placement.best, placement.best.device.noise, (0b111,), 4096)
+    assert 1 - kept == pytest.approx(fitted, rel=0.1)
     assert rates.for_outputs(placement.best, placement.rate.total) == pytest.approx(fitted, rel=0.02)

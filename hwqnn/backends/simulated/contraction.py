@@ -34,7 +34,8 @@ class Network:
         number: dict[int, int] = {}
         sizes = []
         for tensor in tensors:
-            for leg, size in zip(tensor.legs, np.shape(tensor.values) or (3,), strict=False):
+            shape = (3,) if tensor.values is None else tensor.values.shape
+            for leg, size in zip(tensor.legs, shape, strict=False):
                 if leg not in number:
                     number[leg] = len(number)
                     sizes.append(size)
@@ -93,7 +94,7 @@ class _Plan:
         for tensor in sorted(legs, key=varies.__getitem__):
             place[tensor] = end
             end += self._size(legs[tensor])
-        free = defaultdict(list)  # by size
+        free: dict[int, list[int]] = defaultdict(list)  # by size
         lines: dict[bool, list[list[int]]] = {False: [], True: []}
         offsets: list[Ints] = []
         listed = 0
