@@ -33,7 +33,7 @@ from hwqnn.placement.graph import lattice_graph
 from hwqnn.placement.packing import pack
 from hwqnn.placement.placement import Placement
 from hwqnn.prediction.given import Trained, for_bare_weights, start_weights, trained_model
-from hwqnn.prediction.start import find_start, start_settings
+from hwqnn.prediction.start import check_start, find_start, start_settings
 from hwqnn.prediction.waiting import round_wait
 from hwqnn.storage import digest, is_file
 from hwqnn.training.loop import Trainer
@@ -380,4 +380,5 @@ def place(job: Job, model: Model, device: Device, rows: Floats | None = None) ->
     if count is None and job.training.shots == "exact":  # without shots there is nothing to save
         count = 1
     copies = pack(model, device, count, execution.qubits, execution.exclude, max(folds))
+    check_start(job, copies[0])
     return Placement(copies, rate_copies(copies, rows, job.forecast.rate_method))

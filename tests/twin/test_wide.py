@@ -125,8 +125,9 @@ def test_a_circuit_past_the_limits_is_refused_and_not_guessed():
         hwqnn.Twin(compiled, noise_scale=0).outputs(np.zeros(model.weights), [[0.0]])
 
 
-def test_a_start_that_no_twin_could_train_is_refused_by_name():
-    changes = {"model.layers": 16, "data.features": 4, "forecast.rate_method": "product"}
+def test_a_start_that_no_twin_could_train_is_refused_before_the_circuit_is_rated(monkeypatch):
+    monkeypatch.setattr("hwqnn.twin.rate.kept_shares", None)
+    changes = {"model.layers": 16, "data.features": 4}
     with pytest.raises(hwqnn.InputError, match=r"training\.start is twin, but no twin.*would lose"):
         hwqnn.predict(hwqnn.Job.load("lattice", changes))
 
