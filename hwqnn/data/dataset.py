@@ -36,7 +36,7 @@ class Split:
     targets: Floats  # of shape (rows, read-outs)
     weights: Floats | None = None  # how much each row counts, where they differ
     columns: Floats | None = None  # the encoded columns before any PCA, for classical baselines; not stored
-    times: Ints | None = None  # each row's place in time, where the split is by time; not stored
+    times: Ints | None = None  # each row's place in time, where the split is by time
 
     def __len__(self) -> int:
         return self.rows.shape[-2]  # an ensemble's members may each have their own, on a first axis

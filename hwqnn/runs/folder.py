@@ -33,6 +33,8 @@ def save_experiment(folder: RunFolder, experiment: Experiment) -> None:
         arrays |= {f"{name}_rows": split.rows, f"{name}_targets": split.targets}
         if split.weights is not None:
             arrays[f"{name}_weights"] = split.weights
+        if split.times is not None:
+            arrays[f"{name}_times"] = split.times.astype(np.int64)
         if data.source_rows is not None:
             arrays[f"{name}_source"] = data.source_rows[name].astype(np.int64)
     if probe:
@@ -115,7 +117,8 @@ class _Arrays:
     def split(self, name: str, features: int, readouts: int) -> Split:
         rows = self.get(f"{name}_rows", features)
         weights = self.get(f"{name}_weights", len(rows)) if f"{name}_weights" in self._arrays else None
-        return Split(rows, self.get(f"{name}_targets", readouts), weights)
+        times = self.get(f"{name}_times", len(rows), np.int64) if f"{name}_times" in self._arrays else None
+        return Split(rows, self.get(f"{name}_targets", readouts), weights, times=times)
 
     def source_rows(self) -> dict[str, Ints] | None:
         """None where the run did not record them."""

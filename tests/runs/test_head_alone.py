@@ -77,6 +77,22 @@ def test_the_head_for_a_regression_is_a_ridge_fit_to_the_outputs(tmp_path):
     assert penalties == pytest.approx(penalties[0])
 
 
+def test_a_resumed_head_is_still_judged_by_the_latest_rows(tmp_path, no_page):
+    def interrupt(step):
+        raise KeyboardInterrupt
+
+    days = np.datetime64("2020-01-01") + np.arange(len(ROWS))
+    values = ROWS[:, 0] * np.where(np.arange(len(ROWS)) < 45, 1, -1)  # the law changes late in the training
+    lines = [f"{day},{a},{b},{value}" for day, (a, b), value in zip(days, ROWS, values, strict=True)]
+    (tmp_path / "dated.csv").write_text("\n".join(["day,a,b,y", *lines]))
+    data = {"source": str(tmp_path / "dated.csv"), "label": "y", "ignore": ["day"], "split": "time"}
+    job = JOB.with_({"data": data, "execution.probe": False, "forecast.members": 0})
+    with pytest.raises(KeyboardInterrupt):
+        hwqnn.run(job, tmp_path / "cut", on_step=interrupt)
+    whole = hwqnn.run(job, tmp_path / "whole")
+    np.testing.assert_array_equal(hwqnn.resume(tmp_path / "cut").weights, whole.weights)
+
+
 def test_a_circuit_with_no_weights_implies_the_head_alone(tmp_path):
     fitted = QNNClassifier("fake_manila", model=reservoir()).fit(ROWS[:50], LABELS[:50])
     assert fitted.score(ROWS[50:], LABELS[50:]) > 0.85
