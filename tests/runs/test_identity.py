@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 
-from hwqnn import QNNClassifier
+from hwqnn import Model, QNNClassifier, lattice_graph
 from hwqnn.job.identity import settings_identity
 from hwqnn.job.job import Job
+from hwqnn.prediction.experiment import Experiment
 from hwqnn.training.spec import TrainingSpec
 from tests.jobs import small_job
 
@@ -98,3 +99,13 @@ def test_the_wait_that_sizes_a_simulated_run_is_part_of_its_identity():
     usual, hurried = (small_job(*overrides) for overrides in ((), ("cloud.queue_minutes=0",)))
     assert settings_identity(usual, paid=False) != settings_identity(hurried, paid=False)
     assert settings_identity(usual, paid=True) == settings_identity(hurried, paid=True)
+
+
+@pytest.mark.parametrize("simulated", [True, False])
+def test_a_lattice_of_the_same_shape_on_other_qubits_is_another_run(simulated):
+    def identity(qubits):
+        model = Model.lattice(lattice_graph("fake_manila", qubits), layers=1, features=4)
+        job = Job.load({"device": "fake_manila" if simulated else "ibm_manila", "data": "iris"})
+        return Experiment(job, model=model).identity
+
+    assert identity([0, 1, 2]) == identity([0, 1, 2]) != identity([2, 3, 4])

@@ -66,6 +66,8 @@ def model_document(model: Model) -> dict[str, Any]:
     }
     if model.mixed_features:
         document["mixed_features"] = model.mixed_features
+    if model.graph:  # which decides where it runs
+        document["graph"] = [model.graph.chip, [int(qubit) for qubit in model.graph.qubits]]
     if model.observables:
         document["observables"] = model.observables.document()
     if model.observables and model.observables.probabilities:
