@@ -26,9 +26,8 @@ MOST_PRODUCTS = 1e9  # for one parity at one row, which then takes a tenth of a 
 _SECONDS_A_PRODUCT = 2e-10  # from benchmarks/offline_limits.py
 _ROUNDING = 1e-13  # a smaller singular value is taken for 0
 _ANGLES_AT_ONCE = 1 << 20
-# Subspaces of one wire's operators are known by number. These two come first.
+# Subspaces of one wire's operators are known by number. The identity's comes first.
 _IDENTITY = 0
-_EVERYTHING = 1
 
 
 @dataclass(eq=False)
