@@ -35,15 +35,19 @@ class SmallerBatch(Record):
 class LostSignal(Record):
     """By step `step` the share of the ideal signal had fallen from `before` to `after`.
 
-    `undone` is the key of that step's measurement, if the run paused and the step was not taken.
+    `undone` is the key of that step's measurement, if the run paused and the step was not taken. If it is
+    `retaken`, it is measured again when the run resumes.
     """
 
     step: int
     before: float
     after: float
     undone: str | None = None
+    retaken: bool = False
 
     @property
     def explanation(self) -> str:
         fall = f"The device's signal fell from {self.before:.0%} to {self.after:.0%} by step {self.step}"
+        if self.retaken:
+            return f"{fall}, so the run paused, to measure the head's rows again."
         return f"{fall}, so the run paused and left that step out." if self.undone else f"{fall}."

@@ -60,6 +60,8 @@ class DeviceTraining:
             self._shrink(SmallerBatch.checked(noted[-1], journal.path))
         if noted := journal.notes("fallback"):
             self._fall_back(Fallback.checked(noted[-1], journal.path))
+        if retakes := sum(lost.retaken for lost in self.watch.losses):
+            self._retake(retakes)
 
     @property
     def finished(self) -> bool:
@@ -167,6 +169,17 @@ class DeviceTraining:
             schedule=replace(self.trainer.schedule, batch=smaller.batch)
         ).trainer
 
+    def _retake(self, retakes: int) -> None:
+        """The last step gets a new key, and a submission of its own."""
+        experiment, schedule = self.experiment, self.trainer.schedule
+        schedule = replace(
+            schedule,
+            retakes=retakes,
+            shared=tuple(step for step in schedule.shared if step != schedule.steps - 1),
+            first_shots=experiment.rounds.evaluation_shots(0),
+        )
+        self.trainer = experiment.pinned(schedule=schedule).trainer
+
     def _meter(self, measure: Measure) -> Meter:
         experiment = self.experiment
         methods = experiment.job.execution.mitigation
@@ -195,6 +208,9 @@ class DeviceTraining:
                 audit=audit_step(experiment.placement.ideal, self.known.rates(), advance.exchange)
             )
             lost = self._lost_signal(step, advance.exchange)
+        if lost and lost.retaken:
+            self._journal.note("lost signal", lost.document())
+            raise _paused(lost)
         pauses = bool(lost and lost.undone)
         if pauses:
             state = replace(
@@ -222,7 +238,7 @@ class DeviceTraining:
         if lost:
             self.watch.losses.append(lost)
             if pauses:
-                raise RunStopped("paused", f"{lost.explanation} Resume once the device has recovered.")
+                raise _paused(lost)
             log.warning("%s", lost.explanation)
         return step
 
@@ -237,7 +253,9 @@ class DeviceTraining:
         ):  # its rate leaves such errors out, and a step's signal does not
             probed = 1 - for_outputs(self.experiment.placement.best, probe.rate.high)
         lost = self.watch.loss_at(step, probed)
-        return lost.changed(undone=exchange.key) if lost and paid else lost
+        if not (lost and paid):
+            return lost
+        return lost.changed(undone=exchange.key, retaken=self.trainer.schedule.fits_head(self.state.step))
 
     def _after_miss(
         self, state: State, miss: float, affords: Callable[[Cost], bool]
@@ -271,3 +289,7 @@ class DeviceTraining:
         unchecked = not known.probes and len(known.copies) > 1
         doubled = state.step.bit_count() == 1 and state.step < schedule.steps
         return doubled and (unchecked or known.corrections is not None)
+
+
+def _paused(lost: LostSignal) -> RunStopped:
+    return RunStopped("paused", f"{lost.explanation} Resume once the device has recovered.")

@@ -124,7 +124,7 @@ class Rounds:
 
     def _key(self, purpose: Purpose, step: int) -> str:
         if purpose == "training":
-            return f"{self.step_name}-{step + 1}"
+            return f"{self.step_name}-{step + 1}" + "-again" * self.schedule.retakes
         return f"{'check' if purpose == 'validation' else purpose}-{step}"
 
 

@@ -69,6 +69,7 @@ class Schedule:
     shared: tuple[int, ...] = ()  # the steps after which all that is due goes into one submission
     groups: Grouping | None = None  # the slots that shift together; None where each shifts alone
     closing: Closing | None = None
+    retakes: int = 0  # how often the last step's measurement was thrown away
 
     @property
     def shifts(self) -> Grouping:
@@ -78,6 +79,10 @@ class Schedule:
     def closes(self, done: int) -> bool:
         """Whether the step after `done` is the closing one."""
         return self.closing is not None and done + 1 == self.steps
+
+    def fits_head(self, done: int) -> bool:
+        """Whether the step after `done` gives the head its last weights, and so cannot be left out."""
+        return self.gradient == "head" or self.closes(done)
 
     def step_shots(self, done: int) -> int:
         """What the step after `done` is priced at; 0 for exact outputs."""

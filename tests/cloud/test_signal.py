@@ -79,6 +79,39 @@ def test_the_probe_judges_the_first_step_and_no_fallback_is_bought(serve, garble
         assert not journal.notes("fallback")
 
 
+@pytest.mark.parametrize(
+    "training", [{"trains": "head"}, {"optimizer": "alternating", "steps": 1}], ids=["head", "closing"]
+)
+def test_a_head_whose_fit_lost_the_signal_is_measured_again(
+    training, serve, garble, tmp_path, monkeypatch, no_page
+):
+    server, folder = serve("ibm_manila"), tmp_path / "run"
+    job = write_job(
+        tmp_path,
+        "ibm_manila",
+        data={"source": "breast_cancer", "features": 2, "train": 60, "test": 30},
+        model={"qubits": 2, "layers": 1, "head": "linear", "observables": ["Z0", "Z1"]},
+        training={"shots": 200} | training,
+        execution={"copies": 1},
+        limits={},
+    )
+    healthy = hwqnn.run(job, tmp_path / "healthy")
+    with monkeypatch.context() as patch, pytest.raises(RunStopped, match=r"signal fell .* by step 1"):
+        read_probe = learning.read_probe
+        patch.setattr(learning, "read_probe", lambda *arguments: garble(1.0) or read_probe(*arguments))
+        hwqnn.run(job, folder)
+    with pytest.raises(RunStopped, match="measure the head's rows again"):
+        hwqnn.resume(folder)
+    garble(0.0)
+    with pytest.raises(RunStopped, match="cost_at_most"):  # which has no room for three tries and the scores
+        hwqnn.resume(folder)
+    assert server.bill.shots - healthy.spent.shots <= healthy.prediction.cost_at_most.shots
+    run = hwqnn.resume(folder, budget=200_000)
+    assert np.corrcoef(run.weights[-3:], healthy.weights[-3:])[0, 1] > 0.95
+    assert run.history.test_accuracy[-1] == pytest.approx(healthy.history.test_accuracy[-1], abs=0.1)
+    assert stored(folder)[1] == 2
+
+
 @pytest.mark.parametrize(("drift", "events"), [(1, 0), (60, 1)])
 def test_an_offline_run_says_so_once_and_goes_on(drift, events, tmp_path):
     settings = ("training.steps=8", "training.batch=8", "execution.probe=false", "forecast.members=0")
