@@ -9,7 +9,8 @@ from itertools import islice
 from pylatexenc.latexencode import unicode_to_latex
 
 from hwqnn.report.exhibits import Table
-from hwqnn.report.methods import Methods, Reference
+from hwqnn.report.methods import Methods
+from hwqnn.report.references import Reference
 
 _OWN = {
     "p\u0303": r"$\tilde{p}$",
