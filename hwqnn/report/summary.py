@@ -8,7 +8,6 @@ from hwqnn.display import aligned, dollars, duration, plural
 from hwqnn.records.prediction import PredictionRecord, TwinTrust
 from hwqnn.records.result import RunRecord
 from hwqnn.report.theory import bound_lines, estimate_notes, estimate_rows
-from hwqnn.theory.bounds import Bound
 
 SEPARATE_DRAWS = (
     "The simulator drew each output's shots separately, from its own distribution, so the correlations "
@@ -179,11 +178,6 @@ def gain_text(prediction: PredictionRecord, value: float, *, unit: bool = True) 
     if prediction.settings.task == "regression":
         return f"{value:+z.3f}{' in R²' * unit}".replace("-", "−")
     return f"{100 * value:+z.1f}{' points' * unit}".replace("-", "−")
-
-
-def standing(bound: Bound) -> str:
-    applies = "applies" if bound.applies else "does not apply"
-    return f"{applies}, vacuous" if bound.vacuous else applies
 
 
 def device_line(prediction: PredictionRecord) -> str:

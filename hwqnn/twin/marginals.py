@@ -7,15 +7,10 @@ from qiskit import QuantumCircuit
 
 from hwqnn.arrays import Floats
 from hwqnn.compiler.native import NativeCircuit
-from hwqnn.devices.calibration import Calibration
 from hwqnn.devices.device import Device
 from hwqnn.devices.noise import Noise
-from hwqnn.twin.engines.density import DensityEngine
-from hwqnn.twin.engines.fusion import Fused
-from hwqnn.twin.engines.timeline import timed
 from hwqnn.twin.pieces import pieces
 from hwqnn.twin.probabilities import read_native
-from hwqnn.twin.windows import window
 
 
 def noisy_marginals(circuit: QuantumCircuit, device: Device, *, idle: bool = True) -> Floats:
@@ -58,14 +53,3 @@ def _marginals(
     for piece in pieces(native, device.calibration, noises[0], idle=idle):
         marginals[:, [places[bit] for bit in piece.bits]] = piece.outputs(noises)
     return marginals
-
-
-def windows(
-    circuit: NativeCircuit, calibration: Calibration, noise: Noise, *, idle: bool = True
-) -> list[DensityEngine]:
-    """Engines whose outputs, one after another, are those of a circuit without slots."""
-    whole = timed(circuit, calibration, noise.terms.__contains__) if idle else circuit
-    if len(circuit.qubits) <= 5:
-        return [DensityEngine(Fused(whole, calibration, [noise], idle=False))]
-    found = [window(whole, [wire], calibration, noise, 2e9) for wire in circuit.readout]
-    return [each.engine for each in found if each]
