@@ -4,10 +4,17 @@ INSTALL := -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test test-torch test-lowest lint reference site benchmarks
 
+# What a user needs, without the extras.
+.venv/runnable: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) --editable .
+	touch $@
+
+# It installs the package too, so that pip resolves once.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python $(INSTALL) --editable ".[test,lint]"
-	touch $@
+	touch $@ .venv/runnable
 
 .venv-peers/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-peers
@@ -20,7 +27,7 @@ INSTALL := -m pip install --quiet --constraint constraints.txt
 	.venv-paths/bin/python -m pip install --quiet --editable . monoprop pauli-prop pauli-propagator
 	touch $@
 
-demo: .venv/installed
+demo: .venv/runnable
 	$(BIN)/hwqnn run quickstart
 
 test: .venv/installed
