@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,13 @@ def imported_by(*arguments):
 
 def test_help_imports_nothing_heavy():
     assert not imported_by("--help") & {"numpy", "pydantic", "qiskit"}
+
+
+def test_status_imports_nothing_that_only_fits(tmp_path):
+    folder = shutil.copytree(
+        Path(__file__).parent / "records/version_2/runs/finished-153205e7", tmp_path / "a"
+    )
+    assert not imported_by("status", folder) & {"scipy.optimize", "scipy.stats", "sklearn", "matplotlib"}
 
 
 def test_an_offline_prediction_imports_no_cloud_client():

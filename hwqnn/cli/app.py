@@ -1,5 +1,7 @@
 """The `hwqnn` command. Command files import their work inside the command, to keep `--help` quick."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -8,6 +10,9 @@ import typer
 from hwqnn import __version__
 from hwqnn.cli import bounds, calibration, experiments, jobs, models, runs
 from hwqnn.errors import HwqnnError, on_command_line
+
+# Imports make many lasting objects, which Python's default has the collector search again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(
     help="Predict, train and compare quantum neural networks on IBM and Amazon Braket devices.",
@@ -51,7 +56,9 @@ def _options(
 
 
 def main() -> None:
-    previous = on_command_line.set(True)
+    previous, thresholds = on_command_line.set(True), gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # a process that is ending need not search for garbage
     try:
         app()
     except HwqnnError as error:
@@ -59,3 +66,4 @@ def main() -> None:
         sys.exit(error.exit_code)
     finally:
         on_command_line.reset(previous)
+        gc.set_threshold(*thresholds)

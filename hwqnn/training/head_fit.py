@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from hwqnn.arrays import Floats
 from hwqnn.data.dataset import Split
@@ -99,6 +98,7 @@ def _fitter(head: LinearHead, rows: Split) -> Callable[[float, Floats | None], F
 
 def _logistic(terms: Floats, targets: Floats, shares: Floats, penalties: Floats, first: Floats) -> Floats:
     """With one column of scores for two classes, the first class scores 0."""
+    from scipy.optimize import minimize  # slow to import, and most commands fit no head
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         matrix = flat.reshape(first.shape)
