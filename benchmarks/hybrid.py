@@ -27,8 +27,9 @@ WAYS = {
     "parameter-shift": {"gradient": "parameter-shift"},
     "twin": {},
     "spsa": {"gradient": "spsa"},
-    "parameter-shift-1": {"gradient": "parameter-shift", "copies": 1},
-    "twin-1": {"copies": 1},
+    "parameter-shift-copies": {"gradient": "parameter-shift", "copies": "auto"},
+    "twin-copies": {"copies": "auto"},
+    "spsa-copies": {"gradient": "spsa", "copies": "auto"},
 }
 DATA = {
     # No line parts the rings, so the circuit has to.
@@ -81,7 +82,8 @@ def trained(model, data, way, seed, options):
     )
     front, back = torch.nn.Linear(rows.shape[1], QUBITS), torch.nn.Linear(QUBITS, len(labels.unique()))
     network = torch.nn.Sequential(front, layer, Expectations(), back)
-    optimizer = torch.optim.Adam(network.parameters(), LEARNING_RATE)
+    groups = [{"params": front.parameters(), "lr": options.front_rate}, {"params": network[1:].parameters()}]
+    optimizer = torch.optim.Adam(groups, LEARNING_RATE)
     decay = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, options.steps)
     bills = [0.0]
     for _ in range(options.steps):
@@ -105,6 +107,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--angle-error", type=float, default=0.0, help="in radians, unknown to the twin")
+    parser.add_argument("--front-rate", type=float, default=LEARNING_RATE, help="of the first linear layer")
     options = parser.parse_args()
     place_once()
     model = head()
@@ -117,7 +120,7 @@ def main():
             baseline = scores if baseline is None else baseline
             gains = scores - baseline
             print(
-                f"{data:8} {way:18} {scores.mean():.1f}%, {gains.mean():+.1f} ± "
+                f"{data:8} {way:22} {scores.mean():.1f}%, {gains.mean():+.1f} ± "
                 f"{gains.std(ddof=1) / np.sqrt(len(gains)):.1f} (standard error); the dearest step "
                 f"${dearest.max():.2f}, quoted at ${quotes.max():.2f}; seeds over their quote: "
                 f"{(dearest > quotes + 1e-6).sum()}",

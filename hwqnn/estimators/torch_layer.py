@@ -26,7 +26,7 @@ from hwqnn.prediction.given import start_weights
 from hwqnn.runs.hybrid import Hybrid
 from hwqnn.runs.layer_gradients import Pullback
 from hwqnn.runs.settings import check_measuring
-from hwqnn.runs.station import Station, earlier_spelling
+from hwqnn.runs.station import Station
 from hwqnn.runs.turns import Turns
 
 if TYPE_CHECKING:
@@ -74,9 +74,11 @@ class QNNLayer(torch.nn.Module):
         shots: For each circuit.
         gradient: "twin" differentiates the twin, for free, and warns if that misses the measured outputs.
             "parameter-shift" measures two circuits for each group of angles that autograd asks about, and
-            "spsa" two for each row. "auto" is the first where the twin is exact, and else the second.
+            "spsa" two for each row, with so much noise that layers before this one need a lower learning
+            rate. "auto" is the first where the twin is exact, and else the second.
         simulator: Offline only: "twin", which is the default, "aer" or "braket".
-        copies: As in a job file, and so is `mitigation`.
+        copies: As in a job file, and so is `mitigation`. More than one can cost less, but a layer does not
+            trim them, so they train worse where angles are off.
         budget: Dollars, or a mapping such as `{"qpu_seconds": 300}`. It covers all that is in `folder`.
         folder: Keeps the counts, and the twin that the layer began with.
         settings: `model.weights`, `model.observables`, and other fields of a job that decide a measurement.
@@ -92,7 +94,7 @@ class QNNLayer(torch.nn.Module):
         shots: int | None = None,
         gradient: str = "auto",
         simulator: str | None = None,
-        copies: int | str = "auto",
+        copies: int | str = 1,
         mitigation: str | tuple[str, ...] = (),
         budget: float | Mapping[str, float] | None = None,
         folder: str | Path | None = None,
@@ -118,7 +120,7 @@ class QNNLayer(torch.nn.Module):
         believed = device_for(job, loaded)
         if not (kept and (kept / MEASUREMENTS).exists()):  # without an option, its counts would not be found
             check_options(job.cloud, believed.profile, believed.name)
-        if job.execution.copies == "auto" and (shots is None or _began_with_one(job, self.model, kept)):
+        if job.execution.copies == "auto" and shots is None:
             job = job.with_({"execution.copies": 1})
         self.station = Station(self.model, believed, job, kept)
         self.weight = torch.nn.Parameter(self._start(job))
@@ -283,12 +285,6 @@ def _shots(job: Job) -> int | None:
     if job.execution.copies not in (1, "auto"):
         raise InputError(f"copies is {job.execution.copies}, and exact outputs use one. Give shots too.")
     return None
-
-
-def _began_with_one(job: Job, model: Model, folder: Path | None) -> bool:
-    """Whether an earlier release, whose default was one copy, began the folder with it."""
-    single = job.with_({"execution.copies": 1})
-    return bool(earlier_spelling(single, model, folder)) and not earlier_spelling(job, model, folder)
 
 
 def _array(tensor: torch.Tensor) -> Floats:

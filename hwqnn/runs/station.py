@@ -114,7 +114,10 @@ class Station:
 
     @cached_property
     def earlier_spelling(self) -> str | None:
-        return earlier_spelling(self.job, self.model, self.wallet.folder)
+        """If the folder began to measure this model under an earlier release: how it spelt the device."""
+        with measurements_in(self.wallet.folder) as journal:
+            noted = {note["of"] for note in journal.notes("placement")}
+        return next((spelling for name, spelling in self._earlier_names.items() if name in noted), None)
 
     def earlier_key(
         self, journal: Journal, angles: Floats, shifts: list[int], shots: int, turns: range
@@ -223,11 +226,3 @@ def measurements_in(folder: Path | None) -> Journal:
     if folder and (path := folder / MEASUREMENTS / JOURNAL).is_file():
         return Journal(path, writable=False)
     return Journal()
-
-
-def earlier_spelling(job: Job, model: Model, folder: Path | None) -> str | None:
-    """If the folder began to measure this model under an earlier release: how it spelt the device."""
-    with measurements_in(folder) as journal:
-        noted = {note["of"] for note in journal.notes("placement")}
-    names = earlier.placement_names(job, model)
-    return next((spelling for name, spelling in names.items() if name in noted), None)

@@ -17,8 +17,8 @@ def train(device, folder, steps, usd):
     torch.manual_seed(0)
     rows, targets = torch.randn(4, 2), torch.rand(4, 1)
     paid = {"shots": 100, "budget": usd, "folder": folder}
-    layer = QNNLayer(Model.reuploading(2, 1, 2), device, gradient="parameter-shift", **paid)
-    last = QNNLayer(Model.reuploading(1, 1, 1), device, gradient="twin", copies=1, **paid)
+    layer = QNNLayer(Model.reuploading(2, 1, 2), device, gradient="parameter-shift", copies="auto", **paid)
+    last = QNNLayer(Model.reuploading(1, 1, 1), device, gradient="twin", **paid)
     network = torch.nn.Sequential(torch.nn.Linear(2, 2), layer, last)
     optimizer = torch.optim.Adam(network.parameters(), 0.1)
     checkpoint, losses = folder / "checkpoint.pt", []

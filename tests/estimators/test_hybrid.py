@@ -54,12 +54,32 @@ def test_each_gradient_matches_a_closed_form_for_its_share_of_circuits(gradient,
     assert layer.spent.circuits == 4000 * circuits
 
 
+def test_spsa_errs_no_more_than_a_fresh_direction_for_each_row_and_step_must():
+    """Along random signs, each derivative is right on average, with the others' squares as its variance."""
+    layer = QNNLayer(apart(), "ideal", shots=10_000, gradient="spsa", settings={"model.weights": [0.7, 2.0]})
+    row = torch.tensor([0.9, -0.5], requires_grad=True)
+    right = torch.cat(gradients((1 - row.cos() * layer.weight.cos()) / 2, row, layer.weight))
+    rows = row.detach().repeat(2000, 1).requires_grad_()
+    first, second = (len(rows) * gradients(layer(rows), rows, layer.weight)[0] for _ in range(2))
+    torch.testing.assert_close(first.mean(dim=0), right[:2], atol=0.04, rtol=0)
+    torch.testing.assert_close(first.var(dim=0), right.square().sum() - right[:2] ** 2, atol=0, rtol=0.15)
+    assert abs(np.corrcoef(first[:, 0], second[:, 0])[0, 1]) < 0.1
+
+
+def test_a_layer_takes_one_copy_unless_it_is_asked_for_more():
+    def copies(**options):
+        return len(QNNLayer(MODEL, "fake_manila", **options).station.placement.copies)
+
+    assert copies(shots=10) == copies(copies="auto") == 1
+    assert copies(shots=10, copies="auto") == copies(shots=10, settings={"execution.copies": "auto"}) == 2
+
+
 @pytest.mark.parametrize("gradient", GRADIENTS[:2])
 def test_copies_and_observables_give_the_gradients_of_the_exact_layer(gradient):
     model, rows = MODEL.observing(["XZ", "ZZ"]), torch.randn(3, 2, requires_grad=True)
     options = {"seed": 0, "mitigation": "rescale", "settings": CALIBRATED}
     exact = QNNLayer(model, "fake_guadalupe", **options)
-    layer = QNNLayer(model, "fake_guadalupe", shots=20_000, gradient=gradient, **options)
+    layer = QNNLayer(model, "fake_guadalupe", shots=20_000, gradient=gradient, copies="auto", **options)
     assert len(layer.station.placement.copies) > 2
     found, right = (gradients(each(rows), rows, each.weight) for each in (layer, exact))
     torch.testing.assert_close(found, right, atol=0.015, rtol=0)
@@ -107,7 +127,7 @@ def test_the_twin_is_the_default_only_where_it_is_exact(monkeypatch):
 def measured_in(folder, **mismatch):
     """The weights' gradient, after two steps and an evaluation."""
     settings = CALIBRATED | {f"mismatch.{name}": value for name, value in mismatch.items()}
-    layer = QNNLayer(MODEL, "fake_manila", shots=4000, copies=1, seed=0, folder=folder, settings=settings)
+    layer = QNNLayer(MODEL, "fake_manila", shots=4000, seed=0, folder=folder, settings=settings)
     rows = torch.randn(40, 2, generator=torch.Generator().manual_seed(1))
     for batch in rows.chunk(2):
         layer(batch).sum().backward()

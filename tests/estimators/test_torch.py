@@ -80,7 +80,7 @@ def test_a_hybrid_network_trains_through_shot_noise():
 
 def test_copies_of_a_layer_share_its_folders_budget(tmp_path):
     layer = QNNLayer(
-        MODEL, "fake_manila", shots=100, copies=1, budget={"shots": 500}, folder=tmp_path / "qnn"
+        MODEL, "fake_manila", shots=100, budget={"shots": 500}, folder=tmp_path / "qnn"
     )
     layer(torch.randn(3, 2))
     with pytest.raises(InputError, match="None of it was submitted"):
@@ -218,7 +218,7 @@ def test_a_checkpoint_of_bare_tensors_goes_on_where_it_was(tmp_path):
     """As safetensors keeps it. Another layer's calls in the folder, and later ones, must not count."""
 
     def layer():
-        return QNNLayer(MODEL, "fake_manila", shots=1000, copies=1, seed=0, folder=tmp_path)
+        return QNNLayer(MODEL, "fake_manila", shots=1000, seed=0, folder=tmp_path)
 
     def calls(module, count=2):
         return [tuple(module(torch.zeros(8, 2)).flatten().tolist()) for _ in range(count)]
@@ -253,7 +253,7 @@ def train(folder, steps=range(2), look=False, device="iqm_garnet", **options):
 
 @pytest.mark.parametrize("gradient", ["parameter-shift", "spsa"])
 def test_a_checkpoint_an_arn_or_one_more_look_pays_for_no_step_again(tmp_path, gradient):
-    again = partial(train, tmp_path, gradient=gradient, copies=1)
+    again = partial(train, tmp_path, gradient=gradient)
     with serving(BraketServer()) as server:
         weights, shots = again(), server.bill.shots
         assert again(range(1, 2)) == weights
