@@ -6,7 +6,8 @@ See docs/reference/noise.md.
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from math import exp, sqrt
+from math import exp, hypot, log, sqrt
+from statistics import NormalDist
 
 import numpy as np
 
@@ -27,6 +28,7 @@ __all__ = ["Fit", "Measured", "fit_noise"]
 _ANY_SCALE = 2.0  # the spread of the scale's logarithm: a factor of 7 either way, so the counts decide
 _MOST_HIDDEN = 0.5
 _MOST_ANGLES = 600  # of one copy; the fit takes time as their cube
+_FALSE_ALARMS = 0.05  # the chance of naming any part of a device that is as calibrated, however large it is
 _WORDS = {
     "relaxation": "its 1/T1 was {:.2g} times the calibration's",
     "dephasing": "its dephasing was {:.2g} times the calibration's",
@@ -56,7 +58,8 @@ class Fit:
             angles that are sent corrects the copy. Empty unless the counts show such errors.
         offset_errors: How far each of those estimates may be off, as a standard deviation.
         angle_error: The offsets' standard deviation for one rotation, in radians.
-        outlier: A sentence on the qubit or coupler that differed most from the calibration.
+        outlier: A sentence on the qubit or coupler that differed most from the calibration, if any did
+            by more than chance.
         left_out: How many circuits with `Outcomes` were not fitted, for each cause.
     """
 
@@ -167,7 +170,7 @@ def fit_noise(
         offsets={copy: group.offsets(copy) for group in groups for copy in group.angles if angle_spread},
         offset_errors={copy: group.offset_errors(copy) for group in groups for copy in group.angles},
         angle_error=angle_spread or None,
-        outlier=_outlier(terms, scale, prior),
+        outlier=_outlier(terms, scale, after, prior),
         left_out=left_out,
     )
 
@@ -182,10 +185,24 @@ def _before(device: Device, date: datetime | None) -> Noise:
     return device.noise
 
 
-def _outlier(terms: dict[Term, float], scale: float, prior: Prior) -> str | None:
-    """The prior shrinks what the counts do not show, so the largest deviation is also a well-measured one."""
+def _outlier(terms: dict[Term, float], scale: float, belief: Belief, prior: Prior) -> str | None:
+    """Of the terms that differ from the calibration beyond chance, the farthest from its prior."""
     if not terms:
         return None
-    term = max(terms, key=lambda t: abs(terms[t] - prior.means[t.kind]) / prior.spreads[t.kind])
-    size = scale * exp(terms[term]) if term.kind in FACTORS else terms[term]
-    return f"{part_name(*sorted(term.qubits))} differed most: {_WORDS[term.kind].format(size)}."
+    sizes = {term: scale * exp(value) if term.kind in FACTORS else value for term, value in terms.items()}
+    least = -NormalDist().inv_cdf(_FALSE_ALARMS / (2 * len(terms)))
+    shown = []
+    for part in belief.learned:
+        for term, lean, own in zip(part.terms, part.lean, np.linalg.norm(part.factor, axis=1), strict=True):
+            spread, size, is_factor = prior.spreads[term.kind], sizes[term], term.kind in FACTORS
+            error = hypot(spread * own, (spread * lean + is_factor) * belief.scale_spread)
+            if not is_factor:
+                distance = abs(size - prior.means[term.kind])
+            else:  # counts fix an error and not its logarithm, in which a rise would look far too sure
+                distance = 1 - 1 / size if size > 1 else -log(size)
+            if distance > least * error:
+                shown.append(term)
+    if not shown:
+        return None
+    term = max(shown, key=lambda t: abs(terms[t] - prior.means[t.kind]) / prior.spreads[t.kind])
+    return f"{part_name(*sorted(term.qubits))} differed most: {_WORDS[term.kind].format(sizes[term])}."

@@ -97,6 +97,21 @@ def test_the_worst_part_is_named(rng):
     assert fit.outlier.startswith(f"Qubit {qubit} differed most: it misread a 1")
 
 
+@pytest.mark.parametrize("shots", [30, 1000])
+def test_chance_names_no_part_of_a_device_that_is_as_calibrated(shots, rng):
+    """Some readout of so many looks several times worse, in few shots."""
+    fez = device("fake_fez")
+    fits = [fit_noise(fez, [measure(copy, Noise(), rng, 32, shots) for copy in copies()]) for _ in range(10)]
+    assert sum(fit.outlier is not None for fit in fits) <= 1
+
+
+def test_a_coherent_error_is_named_too(rng):
+    qubit = copies()[3].native.measured_qubits[0]
+    hidden = Noise(1.0, {Term("over_rotation", (qubit,)): 0.08})
+    fit = fit_noise(device("fake_fez"), [measure(copy, hidden, rng, 256) for copy in copies()])
+    assert fit.outlier.startswith(f"Qubit {qubit} differed most: its pulses turned +0.0")
+
+
 def test_a_circuit_too_wide_for_any_state_gives_its_scale_at_clifford_angles(rng):
     compiled = hwqnn.compile_model(hwqnn.Model.reuploading(24, 12, 4), device("fake_kingston"))
     native = compiled.native
