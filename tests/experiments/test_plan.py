@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.stats import ttest_rel
+from scipy.stats import binomtest, ttest_rel
 from sklearn.datasets import load_iris
 
 from hwqnn.backends.protocol import Cost
@@ -74,6 +74,14 @@ def test_the_job_and_the_defaults_are_shown_and_the_choice_has_one_forecast(plan
     assert len({re.search(r"[\d.]+%", text)[0] for text in (rows[0], choice, heading)}) == 1
 
 
+def test_a_choice_with_no_wrong_row_is_not_called_certain(plan, monkeypatch):
+    monkeypatch.setattr(Candidates, "score", lambda *_: 1.0)
+    _, out, _ = plan(two_irises())
+    error, rows = re.search(r"100.0% ± ([\d.]+)%.* on (\d+) validation rows", out, re.DOTALL).groups()
+    exact = binomtest(int(rows), int(rows)).proportion_ci()
+    assert 2 * float(error) / 100 == pytest.approx(1 - exact.low, rel=0.3)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_whatever_the_scores_nothing_beats_the_choice_on_both_counts(seed, monkeypatch):
     rng = np.random.default_rng(seed)
@@ -100,6 +108,8 @@ def test_whatever_the_scores_nothing_beats_the_choice_on_both_counts(seed, monke
     assert not chosen.shortfall and len(chosen.scores) == FOLDS
     usd = {trial: trial.experiment.price.usd for trial in search.affordable}
     assert not [trial for trial in usd if usd[trial] <= usd[chosen] and trial.score > chosen.score]
+    for own in (trial for trial in usd if trial.names and not search.notes):
+        assert chosen.score >= own.score - 0.005
     for usual in (trial for trial in usd if "the defaults" in trial.names and usd[trial] < usd[chosen]):
         assert ttest_rel(chosen.scores, usual.scores).statistic >= 2
 

@@ -96,7 +96,14 @@ class PlanResult(Record):
     @property
     def error(self) -> float:
         """The forecast's standard error. More folds of the same rows average out shots, but not the rows."""
-        return self.choice.deviation / sqrt(FOLDS)
+        among_folds = self.choice.deviation / sqrt(FOLDS)
+        if self.task == "regression":
+            return among_folds
+        # The best of many settings may have no wrong row, and so folds that agree. Agresti and Coull's error
+        # adds two right rows and two wrong.
+        rows = self.validation_rows + 4
+        share = (self.choice.score * self.validation_rows + 2) / rows
+        return max(among_folds, sqrt(share * (1 - share) / rows))
 
     @property
     def beats_guessing(self) -> bool:
