@@ -79,9 +79,7 @@ def test_a_hybrid_network_trains_through_shot_noise():
 
 
 def test_copies_of_a_layer_share_its_folders_budget(tmp_path):
-    layer = QNNLayer(
-        MODEL, "fake_manila", shots=100, budget={"shots": 500}, folder=tmp_path / "qnn"
-    )
+    layer = QNNLayer(MODEL, "fake_manila", shots=100, budget={"shots": 500}, folder=tmp_path / "qnn")
     layer(torch.randn(3, 2))
     with pytest.raises(InputError, match="None of it was submitted"):
         copy.deepcopy(layer)(torch.randn(3, 2))
