@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from hwqnn.compiler.compiled import CompiledModel
 from hwqnn.devices.noise import Noise
-from hwqnn.twin.choice import suits_a_search
 from hwqnn.twin.output_rate import for_outputs
 from hwqnn.twin.rate import estimate_rate, estimate_rates
 from hwqnn.twin.twin import Twin
@@ -21,7 +20,8 @@ def affordable_twin(compiled: CompiledModel, draws: Sequence[Noise] | None = Non
 
 
 def quick_twin(twin: Twin, rate: float) -> Twin:
-    """For a search among many trainings: `twin` where it is quick, else the noiseless one with its `rate`."""
-    if suits_a_search(twin):
-        return twin
+    """For a search among many trainings: the noiseless twin with the `rate`, unless `twin` is quicker.
+
+    The winner then goes on with every noise term, and ends as well as after a search with them.
+    """
     return min(twin, Twin(twin.compiled, rate=for_outputs(twin.compiled, rate)), key=lambda each: each.work)

@@ -28,7 +28,6 @@ MAX_SIMULATED_QUBITS = 20  # up to here a state vector is quick enough to train 
 _WORK_A_SECOND = 1e11 / 60
 _LIGHT_WORK = 100_000  # 0.06 ms a row, which nobody notices beside a measurement
 _QUICK_WORK = 300_000  # about 0.15 ms a row: not worth the search for a quicker engine
-_SEARCH_WORK = 5_000  # a search trains hundreds of starts
 _SHIFTING_WORK = 50_000  # a noiseless density matrix this cheap gives the shifted outputs that a vector lacks
 _WORTH_EXACTNESS = 8  # how many times slower every noise term may be than the rate alone
 _VECTOR_QUBITS = 10  # up to here a state vector always beats a noiseless density matrix
@@ -239,14 +238,6 @@ def has_small_cones(engines: Engines) -> bool:
 class _Costed(Protocol):
     @property
     def work(self) -> int: ...
-
-    @property
-    def gradient_work(self) -> int: ...
-
-
-def suits_a_search(twin: _Costed) -> bool:
-    """Whether the twin is quick enough for a search among many trainings."""
-    return twin.gradient_work <= 3 * _SEARCH_WORK
 
 
 def twin_seconds(twin: _Costed, rows: float, overhead: float = 0.0) -> float:

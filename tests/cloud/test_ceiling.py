@@ -36,7 +36,7 @@ def slow_run(serve, tmp_path):
 
 
 def test_a_fallback_finishes_under_the_ceiling_that_the_report_shows(tmp_path, monkeypatch):
-    monkeypatch.setattr(twin_rounds, "_miss", lambda _, expected: np.ones(len(expected)))
+    monkeypatch.setattr(twin_rounds, "sure_miss", lambda _, expected: np.ones(len(expected)))
     job = small_job(FROM_TWIN, "device=fake_garnet", "execution.copies=1", "forecast.members=0")
     run = hwqnn.run(job, tmp_path)
     result = run.result

@@ -54,7 +54,7 @@ def test_ibm_properties(tmp_path, dates, wrapped):
         ("a.json", '{"basis_gates": []}', "configuration"),
         ("a.json", '{"counts": {}}', "'counts' is not a calibration"),
         ("a.json", '{"properties": null}', "should be an object"),
-        ("a.json", '{"format": "hwqnn-calibration", "version": 3}', "format version 3"),
+        ("a.json", '{"format": "hwqnn-calibration", "version": 4}', "format version 4"),
         ("a.csv", "sepal,petal\n1,2\n", "not a calibration"),
         ("a.yaml", "device: fake_fez\n", "not a calibration"),
     ],
