@@ -137,7 +137,7 @@ class Device(Summarized):
         return f"{size}, as is typical{borrowed}"
 
     def typical(self, seed: int | None = None, *, days_old: float | None = None) -> "Device":
-        """This device as real ones behave: noisier than calibrated, and with errors that go unreported.
+        """This device as real ones behave: often noisier than calibrated, and with errors that go unreported.
 
         The figures are fitted to public counts of the vendor's chips, and are in `profile.prior`.
 
@@ -152,7 +152,7 @@ class Device(Summarized):
 
         Example:
             >>> import hwqnn
-            >>> hwqnn.load_device("fake_garnet").typical().noise.scale > 1
+            >>> hwqnn.load_device("fake_fez").typical().noise.scale > 1
             True
         """
         if days_old is not None and not days_old >= 0:

@@ -15,7 +15,7 @@ from hwqnn.training.spec import OptimizerName
 
 _DIRECTIONS = 24  # the most that a step is sought among
 _EARLY_TRIES = (4, 8, 16)  # of those directions: a short step is strongly damped, and needs few
-_CLOSE_ENOUGH = 1e-4  # of the gradient, left unsolved; a batch's own noise is far larger
+_CLOSE_ENOUGH = 1e-5  # of the gradient, left unsolved; a batch's own noise is far larger
 _LEAST_REACH = 0.01  # of the learning rate
 _TINY = 1e-30
 

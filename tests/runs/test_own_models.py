@@ -16,6 +16,7 @@ from hwqnn.model.spec import ModelSpec
 from hwqnn.model.storage import to_document
 from hwqnn.model.weights import given_weights
 from hwqnn.prediction.experiment import Experiment
+from hwqnn.training.automatic import FROM_TRAINED
 from tests.jobs import price_parts
 from tests.model.reference import observed
 
@@ -84,7 +85,7 @@ def test_training_goes_on_from_given_weights_and_every_setting_is_priced(job, tm
     two = one.with_({"model.observables": [{"XZ": 2, "ZI": 0.1}]})
     assert Experiment(two).start.weights.tolist() == [0.4, 0.9]
     run = hwqnn.run(two, tmp_path / "run")
-    assert 0 < np.abs(run.weights - [0.4, 0.9]).max() < 0.1
+    assert 0 < np.linalg.norm(run.weights - [0.4, 0.9]) < FROM_TRAINED.radius
     assert astuple(run.spent) == pytest.approx(astuple(run.prediction.cost))
     assert run.prediction.cost_parts["training"].shots == 2 * price_parts(Experiment(one))["training"].shots
 

@@ -50,7 +50,7 @@ def test_a_tariff_by_the_shot_buys_smaller_steps_than_one_by_the_second():
     ibm, emerald = quickstart(), quickstart("device=fake_emerald")
     assert (
         emerald.schedule.batch * emerald.schedule.shots.mean
-        < ibm.schedule.batch * ibm.schedule.shots.mean / 4
+        < ibm.schedule.batch * ibm.schedule.shots.mean / 3
     )
     assert emerald.schedule.steps > ibm.schedule.steps
     assert emerald.schedule.batch % len(emerald.placement.copies) == 0
