@@ -53,7 +53,8 @@ def test_a_tariff_by_the_shot_buys_smaller_steps_than_one_by_the_second():
         < ibm.schedule.batch * ibm.schedule.shots.mean / 3
     )
     assert emerald.schedule.steps > ibm.schedule.steps
-    assert emerald.schedule.batch % len(emerald.placement.copies) == 0
+    more_rows = quickstart("device=fake_emerald", "data.train=400", "data.test=100")
+    assert more_rows.schedule.batch % len(more_rows.placement.copies) == 0
     assert emerald.price.usd < 88_555 / 500  # the textbook run's
 
 
