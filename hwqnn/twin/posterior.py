@@ -76,6 +76,7 @@ class Group:
             start = own.stop
         self._fresh = np.arange(start, self.z.stop)  # the terms that no earlier counts spoke of
         self._map[self._fresh, self._fresh] = FIRST_WIDTH
+        self._had_slope = self._was_capped = np.zeros(len(self.terms), dtype=bool)
 
     @property
     def values(self) -> Floats:
@@ -236,8 +237,23 @@ class Group:
         rise, totals = _tempered(step[0]), _tempered(step[0] + self._spreads * step[self.z])
         step[self.z] = np.where(self._is_factor, (totals - rise) / self._spreads, step[self.z])
         step[0] = rise
+        self._hold_at_caps(step)
         self.point += step
         self._estimates.update(zip(self.terms, self.values.tolist(), strict=True))
+
+    def _hold_at_caps(self, step: Floats) -> None:
+        """An error at its cap, such as a readout that is a coin flip, has no slope.
+
+        The prior then pulls it all the way back. If the counts drive it to the cap again, it belongs there.
+        """
+        has_slope = np.zeros(len(self.point), dtype=bool)
+        for design, columns in zip(self._designs, self._columns, strict=True):
+            has_slope[columns] |= design.any(axis=0)
+        is_capped = self._is_factor & self._had_slope & ~has_slope[self.z]
+        is_held = is_capped & self._was_capped
+        step[self.z][is_held] = -step[0] / self._spreads[is_held]  # against the step of the scale
+        self._had_slope = self._had_slope | has_slope[self.z]
+        self._was_capped = self._was_capped | is_capped
 
     def learned(self) -> Learned:
         """The terms' posterior given the scale, whatever the angles' errors."""

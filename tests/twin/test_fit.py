@@ -49,6 +49,20 @@ def test_the_posterior_is_as_uncertain_as_it_says(rng):
     assert 0.8 < np.sqrt(np.mean(np.square(outputs))) < 1.3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fit_settles_on_a_readout_at_its_cap(seed):
+    typical, copy, rounds = device("fake_fez").typical(), copies()[0], []
+    qubit = copy.qubits[copy.native.readout[0]]
+    hidden = replace(typical.noise, terms={**typical.noise.terms, Term("misread_1", (qubit,)): 8.0})
+    counts = measure(copy, hidden, np.random.default_rng(seed), shots=1024)
+    fit = fit_noise(typical, [counts], model=MODEL, advance=lambda done, *_: rounds.append(done))
+    found, true = (
+        hwqnn.Twin(copy, draws=[noise]).at(counts.angles[None]) for noise in (fit.device.noise, hidden)
+    )
+    assert np.abs(found - true).mean() < 0.01
+    assert max(rounds) < 15
+
+
 def test_two_fits_in_turn_equal_one(rng):
     fez = device("fake_fez")
     first, second = (
