@@ -43,7 +43,7 @@ def main():
     print(
         f"Of {options.jobs} jobs, {counts['finished']} finished as drawn, and {counts['repaired']} without "
         f"the fields that were refused. {counts['refused']} stayed refused, and the probe paused "
-        f"{counts['paused']} on devices with errors in their angles. Faults: {faults or 'none'}."
+        f"{counts['paused']} on broken devices. Faults: {faults or 'none'}."
     )
     raise SystemExit(bool(faults))
 

@@ -14,6 +14,7 @@ import yaml
 
 import hwqnn
 from hwqnn.backends.registry import is_cloud
+from hwqnn.prediction.experiment import Experiment
 from hwqnn.spec import Spec
 from tests.backends.braket_cases import serving
 from tests.cloud.jobs import server_for
@@ -236,8 +237,7 @@ def try_job(seed, folder):
                     break
                 del fields[refused]
             except hwqnn.RunStopped as stop:
-                # The probe is meant to stop a run on a device that the job has broken on purpose.
-                if "the signal is gone" not in str(stop) or "mismatch.angle_error" not in fields:
+                if "the signal is gone" not in str(stop) or not is_broken(fields, folder):
                     raise
                 report_and_apply(folder)
                 return Outcome(fields, refusals, "paused")
@@ -245,6 +245,14 @@ def try_job(seed, folder):
                 report_and_apply(folder)
                 return Outcome(fields, refusals, "finished")
     return Outcome(fields, refusals, "refused")
+
+
+def is_broken(fields, folder):
+    """Whether the probe is meant to stop the run: the job broke its device, or drew one with no signal."""
+    if "mismatch.angle_error" in fields:
+        return True
+    truth = Experiment(hwqnn.Job.load(folder / "job.yaml")).hidden.best
+    return not truth.device.is_cloud and hwqnn.estimate_rate(truth).total > 0.9
 
 
 def named_field(fields, message):
