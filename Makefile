@@ -33,10 +33,10 @@ demo: .venv/runnable
 test: .venv/installed
 	$(BIN)/pytest -q -n 2
 
-# Apart from `test`, because PyTorch is a large download.
+# Apart from `test`, because PyTorch is a large download. Tests that need it say so in their names.
 test-torch: .venv/installed
 	$(BIN)/python $(INSTALL) torch
-	$(BIN)/pytest -q -k torch tests/cloud tests/estimators tests/records tests/test_docs.py
+	$(BIN)/pytest -q -n 2 -k "torch or hybrid"
 
 # Every direct dependency at its floor in pyproject.toml. It downloads PyTorch, as `test-torch` does.
 test-lowest:

@@ -269,7 +269,7 @@ def test_an_arrays_methods_mean_what_they_do_in_numpy(rng):
     assert_matches(embedding(lambda x: x.repeat(2)[1:3] / x.std()), rng.normal(size=(3, 3)))
 
 
-def test_gradients_pass_through_an_embedding_to_the_layers_before_it():
+def test_gradients_pass_through_an_embedding_to_the_torch_layers_before_it():
     torch = pytest.importorskip("torch")
     from hwqnn.estimators.torch_layer import QNNLayer
 

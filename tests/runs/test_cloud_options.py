@@ -85,13 +85,18 @@ def test_a_paid_run_that_was_begun_with_such_an_option_is_not_paid_for_again(tmp
         assert hwqnn.run(job).result == first
 
 
-def test_features_and_layers_refuse_them_too():
-    layer = pytest.importorskip("hwqnn.estimators.torch_layer").QNNLayer
+def test_features_refuse_them_too():
     model, settings = hwqnn.Model.reuploading(1, 1, 1), {"cloud.twirl_gates": True}
     with pytest.raises(InputError, match="would have no effect"):
-        layer(model, "fake_garnet", settings=settings)
-    with pytest.raises(InputError, match="would have no effect"):
         hwqnn.QNNFeatures("fake_garnet", model=model, settings=settings).fit_transform(np.zeros((2, 1)))
+
+
+def test_a_torch_layer_refuses_them_too():
+    pytest.importorskip("torch")
+    from hwqnn.estimators.torch_layer import QNNLayer
+
+    with pytest.raises(InputError, match="would have no effect"):
+        QNNLayer(hwqnn.Model.reuploading(1, 1, 1), "fake_garnet", settings={"cloud.twirl_gates": True})
 
 
 def test_a_stand_in_is_priced_as_its_cloud_device():
