@@ -28,3 +28,4 @@ prior:  # by benchmarks/prior.py
   zz: 0.0249
   detuning: 28.6
   static_zz: 6.13
+  fast_drift: 0.1  # by benchmarks/drift.py

@@ -3,13 +3,14 @@
     python -m benchmarks.drift [FOLDER]
 
 It prints the `fast_drift` and the `half_life_days` with the best CRPS, and scores each pair under the two
-that were chosen without its chip. Only pairs of like circuits have a say, since a fit's error on other kinds
-of circuit does not grow with time.
+that were chosen without its chip, and under the shipped ones. Only pairs of like circuits have a say, since a
+fit's error on other kinds of circuit does not grow with time. Drift is the same backwards, so each earlier
+set is also forecast from the later one. Those pairs have no say in anything.
 """
 
 import argparse
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import permutations, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,22 +31,24 @@ CHOICES = [
 ]
 _MOST_FITTED = {"main": 30, "readout": 8}
 _MOST_SCORED = 8
+_FEWEST_PAIRS = 10  # of like circuits, for a chip to choose its vendor's figures
 _MOST_QUBITS = 6  # a wider set takes longer than all the others together
 
 
 class Pair(NamedTuple):
-    earlier: str
-    later: CountSet
+    fitted: str
+    scored: CountSet
     learned: Device
     days: float
-    alike: bool  # whether the later circuits are of the earlier ones' kind and width
+    alike: bool  # whether the circuits are of one kind and width
+    backwards: bool
 
     def faded(self, **drift):
         noise = self.learned.noise
         noise = replace(
             noise, belief=replace(noise.belief, prior=noise.belief.prior.model_copy(update=drift))
         )
-        return replace(self.later.device, noise=noise.aged(self.later.device.calibration, self.days))
+        return replace(self.scored.device, noise=noise.aged(self.scored.device.calibration, self.days))
 
     def keeping(self, share):
         """Over a thousand days, only the fast part's share matters if the rest never fades."""
@@ -71,23 +74,21 @@ def learned_from(found):
 
 
 def pairs(folder):
-    """Of the later set, only circuits with at least half of their qubits in the earlier one count."""
+    """Of the scored set, only circuits with at least half of their qubits in the fitted one count."""
     sets = sorted((read_set(name, folder) for name in set_names(folder)), key=lambda found: found.date)
     sets = [found for found in sets if max(map(len, qubits(found.only("main")))) <= _MOST_QUBITS]
     fits = {}
-    for earlier, later in combinations(sets, 2):
-        if earlier.chip != later.chip:
+    for fitted, scored in permutations(sets, 2):
+        if fitted.chip != scored.chip:
             continue
-        known, later = set().union(*qubits(earlier)), later.only("main")
-        shared = [index for index, own in enumerate(qubits(later)) if 2 * len(own & known) >= len(own)]
+        known, scored = set().union(*qubits(fitted)), scored.only("main")
+        shared = [index for index, own in enumerate(qubits(scored)) if 2 * len(own & known) >= len(own)]
         if shared:
-            if earlier.name not in fits:
-                fits[earlier.name] = learned_from(earlier)
-            chosen = generator(0, "scored").permutation(shared)[:_MOST_SCORED]
-            days = (later.date - earlier.date).total_seconds() / 86400
-            yield Pair(
-                earlier.name, later.take(chosen), fits[earlier.name], days, _kind(earlier) == _kind(later)
-            )
+            if fitted.name not in fits:
+                fits[fitted.name] = learned_from(fitted)
+            chosen = scored.take(generator(0, "scored").permutation(shared)[:_MOST_SCORED])
+            days, alike = (scored.date - fitted.date).total_seconds() / 86400, _kind(fitted) == _kind(scored)
+            yield Pair(fitted.name, chosen, fits[fitted.name], abs(days), alike, backwards=days < 0)
 
 
 def best(pairs, curves):
@@ -96,10 +97,10 @@ def best(pairs, curves):
     def loss(choice):
         by_chip = {}
         for pair, curve in zip(pairs, curves, strict=True):
-            if not pair.alike:
+            if pair.backwards or not pair.alike:
                 continue
             kept = PriorFigures(**choice).kept(pair.days)
-            by_chip.setdefault(pair.later.chip, []).append(np.interp(kept, KEPT, curve) / curve[0])
+            by_chip.setdefault(pair.scored.chip, []).append(np.interp(kept, KEPT, curve) / curve[0])
         return np.mean([np.mean(shares) for shares in by_chip.values()])
 
     return min(CHOICES, key=loss)
@@ -109,24 +110,38 @@ def report(folder):
     found = list(pairs(folder))
     curves = []
     for pair in found:
-        own = scores(pair.later, {share: pair.keeping(share) for share in KEPT})
+        own = scores(pair.scored, {share: pair.keeping(share) for share in KEPT})
         curves.append([own[share].crps for share in KEPT])
     print(f"With every chip: {best(found, curves)}")
-    for chip in sorted({pair.later.chip for pair in found}):
-        others = [index for index, pair in enumerate(found) if pair.later.chip != chip]
+    ratios = {}
+    for chip in sorted({pair.scored.chip for pair in found}):
+        others = [index for index, pair in enumerate(found) if pair.scored.chip != chip]
         choice = best([found[index] for index in others], [curves[index] for index in others])
-        print(f"\n{chip}, under {choice}. CRPS, RMS error and outputs held: the prior → the faded fit")
-        for pair in (pair for pair in found if pair.later.chip == chip):
-            typical = pair.later.device.typical(days_old=pair.later.days_old)
-            own = scores(pair.later, {"prior": typical, "faded": pair.faded(**choice)})
-            before, after = own["prior"], own["faded"]
+        own_pairs = [index for index in range(len(found)) if index not in others]
+        if sum(found[index].alike for index in own_pairs) >= _FEWEST_PAIRS:
+            alone = best([found[index] for index in own_pairs], [curves[index] for index in own_pairs])
+            print(f"\nWith {chip} alone, for its vendor's profile: {alone}")
+        print(f"\n{chip}. CRPS and outputs held: the prior → the fit under {choice} → as shipped")
+        for pair in (pair for pair in found if pair.scored.chip == chip):
+            typical = pair.scored.device.typical(days_old=pair.scored.days_old)
+            own = scores(
+                pair.scored, {"prior": typical, "faded": pair.faded(**choice), "shipped": pair.faded()}
+            )
+            row = [own[label] for label in ("prior", "faded", "shipped")]
+            kind = f"{'backwards' if pair.backwards else 'forwards'}, {'like' if pair.alike else 'other'}"
+            ratios.setdefault(kind, []).append([each.crps / row[0].crps for each in row[1:]])
             print(
-                f"  {pair.earlier:25}{pair.later.name:25}{pair.days:7.2f} days"
-                f" {'alike' if pair.alike else '':5}"
-                f"  {before.crps:.4f} → {after.crps:.4f}  {before.error:.4f} → {after.error:.4f}"
-                f"  {before.held:4.0%} → {after.held:4.0%}",
+                f"  {pair.fitted:25}{pair.scored.name:25}{pair.days:7.2f} days {kind:17}",
+                " → ".join(f"{each.crps:.4f} {each.held:4.0%}" for each in row),
                 flush=True,
             )
+    print("\nThe fit's CRPS over the prior's, with its chip left out and as shipped")
+    for kind, own in sorted(ratios.items()):
+        table = np.array(own)
+        print(
+            f"  {kind:17} better on {(table < 1).sum(axis=0)} of {len(table)},"
+            f" mean {table.mean(axis=0).round(2)}, worst {table.max(axis=0).round(2)}"
+        )
 
 
 if __name__ == "__main__":

@@ -116,6 +116,7 @@ _FIRST_PRIOR = {
     "static_zz": 3.0,
     "fast_drift": 0.0,
     "half_life_days": 2.0,
+    "lasting_spreads": 1000.0,
 }
 
 

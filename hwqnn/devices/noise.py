@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from hwqnn.arrays import Floats
 from hwqnn.devices.belief import FACTORS, Belief, Learned, Prior, Term
 from hwqnn.devices.calibration import Calibration, Coupler, Qubit
+from hwqnn.devices.prior import kept_briefly
 from hwqnn.errors import InputError
 
 # Static ZZ counts where two neighbours wait together for longer than this many of their entanglers.
@@ -144,17 +145,19 @@ class Noise:
         """Relaxed towards the prior of `calibration`, whose parts are the only ones kept.
 
         With ρ = `PriorFigures.kept(days)`, each estimate keeps ρ of its distance from the prior's mean, and
-        the covariance becomes ρ²·itself + (1 − ρ²)·the prior's.
+        the covariance becomes ρ²·itself + (1 − ρ²)·the prior's. Stand-ins are gone within hours.
         """
         if self.belief is None:
             return self
-        figures = self.belief.prior
-        prior, kept = Prior(calibration, figures), float(figures.kept(max(0.0, days)))
+        figures, days = self.belief.prior, max(0.0, days)
+        prior, kept = Prior(calibration, figures), float(figures.kept(days))
+        stand_ins, gone = self._stand_ins(self.belief.learned, prior), 1 - float(kept_briefly(days))
         present = set(prior.terms)
         terms = dict(Noise.typical(prior).terms)
         for term, value in self.terms.items():
             if term in present:
-                terms[term] = kept * value + (1 - kept) * prior.means[term.kind]
+                lasting = value - gone * stand_ins.get(term, 0.0)
+                terms[term] = kept * lasting + (1 - kept) * prior.means[term.kind]
         before = self.belief.scale_spread**2
         after = kept**2 * before + (1 - kept**2) * figures.scale_spread**2
         groups = []
@@ -171,6 +174,21 @@ class Noise:
             self.belief, scale_spread=sqrt(after), learned=tuple(groups), hidden=kept * self.belief.hidden
         )
         return Noise(self.scale**kept * figures.scale ** (1 - kept), terms, belief)
+
+    def _stand_ins(self, learned: Sequence[Learned], prior: Prior) -> dict[Term, float]:
+        """The part of each estimate that lies far out although the posterior leaves it open.
+
+        A fit explains what the twin lacks, such as a qubit's passing fault, by phases many spreads large.
+        They serve the circuits that it saw, and ruin others.
+        """
+        most, stand_ins = prior.figures.lasting_spreads, {}
+        for group in learned:
+            spreads = np.array([prior.spreads[term.kind] for term in group.terms])
+            distances = [self.terms.get(term, 0.0) - prior.means[term.kind] for term in group.terms]
+            in_spreads = np.divide(distances, spreads)
+            left_open = group.factor @ (group.factor.T @ (in_spreads - in_spreads.clip(-most, most)))
+            stand_ins.update(zip(group.terms, (spreads * left_open).tolist(), strict=True))
+        return stand_ins
 
 
 CALIBRATED = Noise()

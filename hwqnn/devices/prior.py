@@ -31,6 +31,11 @@ def staleness(days: float) -> float:
     return 1 - 0.5 ** (max(0.0, days) / STALE_DAYS)
 
 
+def kept_briefly(days: ArrayLike) -> Floats:
+    """What is left after `days` of whatever changes within hours."""
+    return 0.5 ** (24 * np.asarray(days) / FAST_HALF_LIFE_HOURS)
+
+
 class PriorFigures(Spec):
     """A vendor's figures, for a fresh calibration. Each kind of term has its standard deviation here.
 
@@ -68,6 +73,8 @@ class PriorFigures(Spec):
     """The share of each term's variance that changes within hours."""
     half_life_days: _Positive = 60.0
     """Of the rest."""
+    lasting_spreads: _Positive = 1.0
+    """How far from its mean an estimate is believed after some hours, where the counts leave it open."""
 
     def at_age(self, days: float) -> Self:
         """For a calibration that is `days` old. The result ages no further."""
@@ -77,6 +84,5 @@ class PriorFigures(Spec):
 
     def kept(self, days: ArrayLike) -> Floats:
         """The correlation between a term now and `days` later."""
-        fast = 0.5 ** (24 * np.asarray(days) / FAST_HALF_LIFE_HOURS)
         slow = 0.5 ** (np.asarray(days) / self.half_life_days)
-        return slow + self.fast_drift * (fast - slow)
+        return slow + self.fast_drift * (kept_briefly(days) - slow)

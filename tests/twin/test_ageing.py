@@ -8,6 +8,7 @@ import pytest
 from qiskit import QuantumCircuit
 
 import hwqnn
+from hwqnn.devices.belief import Learned, Term
 from hwqnn.devices.noise import Noise
 from tests.circuits import device
 
@@ -31,6 +32,18 @@ def test_a_fit_fades_on_two_time_scales(hours):
     )
     kept = 0.3 * 0.5**hours + 0.7 * 0.5 ** (hours / 24 / 20)
     assert (faded - typical) / (fresh - typical) == pytest.approx(kept, abs=0.03)
+
+
+@pytest.mark.parametrize(("hours", "left"), [(0, 1.0), (1, 0.5), (24, 0.0)])
+def test_far_estimates_last_only_where_the_counts_fixed_them(hours, left):
+    """The counts gave the sum of two phases, and said nothing of their difference."""
+    chip = device("fake_manila").with_profile(prior={"fast_drift": 0, "half_life_days": 1000}).typical()
+    terms, spread = [Term("z", (0, 1)), Term("z", (1, 0))], chip.prior.spreads["z"]
+    group = Learned.of(terms, np.zeros(2), np.array([[0.5, -0.5], [-0.5, 0.5]]))
+    belief = replace(chip.noise.belief, learned=(group,), outputs=10)
+    noise = Noise(1.0, {terms[0]: 15 * spread, terms[1]: -5 * spread}, belief)
+    first, second = (noise.aged(chip.calibration, hours / 24).terms[term] / spread for term in terms)
+    assert (first + second, first - second) == pytest.approx((10, 2 + 18 * left), abs=0.02)
 
 
 def test_a_qpu_fades_a_fit_by_the_clock_and_only_once():
