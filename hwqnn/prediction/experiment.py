@@ -341,7 +341,10 @@ def device_for(job: Job, given: Device | None = None) -> Device:
         given = linked(given, job.device, job.cloud)
     elif given.is_cloud:  # only its calibration was lent, as for a price
         given = replace(given, link=None)
-    return suppressing(_as_believed(job, given), job.cloud).with_profile(**job.profile_overrides)
+    device, overrides = suppressing(_as_believed(job, given), job.cloud), job.profile_overrides
+    if "row_seconds" in overrides["timing"]:  # each twirl is a row to the device
+        overrides["timing"]["row_seconds"] *= device.suppression.twirls
+    return device.with_profile(**overrides)
 
 
 def hidden_device(job: Job, device: Device) -> Device:

@@ -99,6 +99,11 @@ def test_a_torch_layer_refuses_them_too():
         QNNLayer(hwqnn.Model.reuploading(1, 1, 1), "fake_garnet", settings={"cloud.twirl_gates": True})
 
 
+def test_a_given_time_for_a_row_counts_for_each_twirl():
+    options = ("cloud.twirl_gates=true", "cloud.twirls=5", "training.shots=100", "timing.row_seconds=0.01")
+    assert Experiment(small_job(*BRIEF, *options)).device.profile.timing.row_seconds == pytest.approx(0.05)
+
+
 def test_a_stand_in_is_priced_as_its_cloud_device():
     options = ("training.shots=4000", "cloud.twirl_gates=true", "cloud.twirls=500")
     plain = Experiment(small_job(*BRIEF, options[0]))
