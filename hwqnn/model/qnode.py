@@ -5,7 +5,9 @@ The QNode's own device is never used, since it may be one that bills.
 See docs/reference/models.md.
 """
 
+from contextlib import nullcontext
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,7 @@ from hwqnn.model.qnode_check import check
 from hwqnn.model.qnode_states import accepting_unknowns, preparation, prepares_unknown
 from hwqnn.model.readout import Probability
 from hwqnn.model.recording import Recording
-from hwqnn.model.unknown import Unknown, Unknowns, angle_of, holds_unknown, unknowns
+from hwqnn.model.unknown import Unknown, Unknowns, angle_of, holds_unknown, shadowing_floats, unknowns
 
 _GATES = {
     "RX": "rx",
@@ -51,11 +53,14 @@ def read_qnode(qnode: Any, features: int | tuple[int, ...], weights: Any, inputs
     call = Call.of(qml, qnode, features, weights, inputs)
     check_size(parameters=call.features + len(call.start))
     failures = []
-    for way in (call, replace(call, batched=True)):  # the second for `inputs[:, i]`
+    # A batch serves `inputs[:, i]`. Python's own functions are replaced only if all else fails.
+    for shadowed, batched in product((False, True), repeat=2):
+        way = replace(call, batched=batched)
         recording = Recording(call.features, len(call.start), call.takes_tensors)
         try:
             with accepting_unknowns(qml):
-                tape = way.tape(*np.split(unknowns(recording), [call.features]))
+                with shadowing_floats(call.qnode.func) if shadowed else nullcontext():
+                    tape = way.tape(*np.split(unknowns(recording), [call.features]))
                 recording.in_users_code = False
                 imported = _imported(way, tape, recording)
         except InputError:
@@ -70,11 +75,11 @@ def read_qnode(qnode: Any, features: int | tuple[int, ...], weights: Any, inputs
         else:
             check(way, imported, tape, recording)
             return imported
-    causes = "; as a batch, ".join(dict.fromkeys(f"{_cause(error)!r:.200}" for error in failures))
+    causes = "; as a batch, ".join(dict.fromkeys(f"{_cause(error)!r:.200}" for error in failures[-2:]))
     raise InputError(
         f"The QNode cannot be followed with unknown inputs and weights ({causes}). They may enter only "
-        "gates' angles and embeddings, through arithmetic and the functions of NumPy or PyTorch."
-    ) from failures[0]
+        "gates' angles and embeddings, through arithmetic and the functions of math, NumPy or PyTorch."
+    ) from failures[-2]
 
 
 def _cause(error: BaseException) -> BaseException:

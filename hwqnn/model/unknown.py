@@ -3,10 +3,13 @@
 Qiskit's own parameters answer `x == 1` with False, so a branch on one would be dropped in silence.
 """
 
-from collections.abc import Callable, Mapping
+import inspect
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
-from math import log, pi, prod
 from numbers import Number
+from types import BuiltinFunctionType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,10 +26,10 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "reciprocal": lambda a: 1 / a,
     "float_power": pow,
     "cbrt": lambda a: np.sign(a) * abs(a) ** (1 / 3),
-    "exp2": lambda a: np.exp(a * log(2)),
+    "exp2": lambda a: np.exp(a * math.log(2)),
     "expm1": lambda a: np.exp(a) - 1,
-    "log2": lambda a: np.log(a) / log(2),
-    "log10": lambda a: np.log(a) / log(10),
+    "log2": lambda a: np.log(a) / math.log(2),
+    "log10": lambda a: np.log(a) / math.log(10),
     "log1p": lambda a: np.log(1 + a),
     "sinh": lambda a: (np.exp(a) - np.exp(-a)) / 2,
     "cosh": lambda a: (np.exp(a) + np.exp(-a)) / 2,
@@ -36,10 +39,10 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "expit": lambda a: (1 + np.tanh(a / 2)) / 2,
     "relu": lambda a: np.maximum(a, 0),
     "softplus": lambda a: np.maximum(a, 0) + np.log(1 + np.exp(-abs(a))),
-    "deg2rad": lambda a: a * (pi / 180),
-    "radians": lambda a: a * (pi / 180),
-    "rad2deg": lambda a: a * (180 / pi),
-    "degrees": lambda a: a * (180 / pi),
+    "deg2rad": lambda a: a * (math.pi / 180),
+    "radians": lambda a: a * (math.pi / 180),
+    "rad2deg": lambda a: a * (180 / math.pi),
+    "degrees": lambda a: a * (180 / math.pi),
     "ceil": lambda a: -np.floor(-a),
     "trunc": lambda a: np.sign(a) * np.floor(abs(a)),
     "floor_divide": lambda a, b: np.rint((a - a % b) / b),
@@ -275,7 +278,7 @@ class Unknown(_Follows):
 
     def __float__(self) -> float:
         text = self.recording.text(self.number)
-        raise TypeError(f"{text:.40} is made a plain number, as by float, math.sin or an array of floats")
+        raise TypeError(f"{text:.40} is made a plain number, as by int, torch.tensor or an array of floats")
 
     __eq__, __ne__ = _operator("equal"), _operator("not_equal")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
@@ -327,7 +330,7 @@ class Unknowns(_Follows, np.ndarray):  # type: ignore[misc]
 
     @property
     def size(self) -> _Size:
-        size = _Size(prod(self.shape))
+        size = _Size(math.prod(self.shape))
         size.shape = self.shape
         return size
 
@@ -339,6 +342,47 @@ def unknowns(recording: Recording) -> Unknowns:
     """The features, then the weights."""
     count = len(recording.features) + len(recording.weights)
     return _wrapped(np.array([Unknown(recording, number) for number in range(count)], dtype=object))
+
+
+class _Float(float):
+    """Leaves an unknown as it is. As a dtype, NumPy takes it for `object`."""
+
+    def __new__(cls, value: Any = 0.0) -> Any:
+        return value.item() if holds_unknown(value) else float(value)
+
+
+def _from_math(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    name = _TORCH_NAMES.get(function.__name__, function.__name__)  # which are math's too
+    if not holds_unknown(arguments) or not _is_known(name):
+        return function(*arguments, **options)
+    if name == "log" and len(arguments) == 2:
+        return np.log(arguments[0]) / np.log(arguments[1])
+    return elementwise(name, *arguments)
+
+
+@contextmanager
+def shadowing_floats(function: Callable[..., Any]) -> Iterator[None]:
+    """Meanwhile `float` and math's functions take unknowns, in the module of `function` alone."""
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    followed = {
+        name: partial(_from_math, each)
+        for name, each in vars(math).items()
+        if isinstance(each, BuiltinFunctionType) and name != "remainder"  # which is not NumPy's
+    }
+    shadows: dict[str, Any] = {} if "float" in names else {"float": _Float}
+    for name, value in names.items():
+        if value is math:
+            shadows[name] = SimpleNamespace(**vars(math) | followed)
+        elif isinstance(value, BuiltinFunctionType) and value.__module__ == "math":
+            shadows[name] = followed.get(value.__name__, value)
+    before = {name: names[name] for name in shadows if name in names}
+    names.update(shadows)
+    try:
+        yield
+    finally:
+        for name in shadows.keys() - before.keys():
+            del names[name]
+        names.update(before)
 
 
 def angle_of(value: Any) -> Any:

@@ -2,7 +2,9 @@
 
 import json
 import math
+import sys
 from functools import partial
+from math import sqrt
 
 import numpy as np
 import pytest
@@ -114,6 +116,9 @@ FUNCTIONS = [
     lambda x: np.pi * (x >= 0.2) + np.maximum(x, 0) @ np.array([[1, 2], [3, 4.0]]),
     lambda x: qml.numpy.array([2.0, 3.0]) * qml.numpy.sqrt(x**2 + 1) + qml.math.sin(x[0]),
     lambda x: qml.math.stack([qml.numpy.array(2.0) * x[1], qml.numpy.tanh(x[0])]),
+    lambda x: [math.sin(x[0]) * math.pi, math.atan2(x[1], x[0]) + math.log(1 + x[0] ** 2, 2)],
+    lambda x: [sqrt(abs(x[0])) + sqrt(2), float(x[1]) * float("0.5")],
+    lambda x: np.tanh(np.array([x[1], x[0]], dtype=float)) + np.ones(2, dtype=float),
     in_place,
 ]
 
@@ -335,7 +340,7 @@ def test_a_wide_circuit_is_checked_gate_by_gate():
 @pytest.mark.parametrize(
     ("gates", "cause"),
     [
-        (lambda x, w: qml.RX(math.sin(x[0]), 0), "made a plain number"),
+        (lambda x, w: qml.RX(math.gamma(x[0]), 0), "made a plain number"),
         (lambda x, w: exec(f"qml.RX({w[0]}, 0)"), "into text"),
         (lambda x, w: qml.RX(np.floor(w[0]), 0), r"floor of `θ\[0\]`"),
         (lambda x, w: qml.RX(x[0] * (w[0] > 0), 0), "compares a weight"),
@@ -353,3 +358,4 @@ def test_what_cannot_be_held_is_refused_with_its_cause(gates, cause):
     with pytest.raises(InputError, match=cause):
         hwqnn.Model.from_qnode(node(function), 2, TURNS)
     assert qml.BasisState.__init__.__module__.startswith("pennylane")
+    assert "float" not in globals() and math is sys.modules["math"] and sqrt is math.sqrt
