@@ -181,7 +181,8 @@ class Noise:
         A fit explains what the twin lacks, such as a qubit's passing fault, by phases many spreads large.
         They serve the circuits that it saw, and ruin others.
         """
-        most, stand_ins = prior.figures.lasting_spreads, {}
+        most = prior.figures.lasting_spreads
+        stand_ins: dict[Term, float] = {}
         for group in learned:
             spreads = np.array([prior.spreads[term.kind] for term in group.terms])
             distances = [self.terms.get(term, 0.0) - prior.means[term.kind] for term in group.terms]
