@@ -112,11 +112,12 @@ def test_a_transform_is_taken_only_where_it_is_known_to_change_nothing():
     weights, row = np.array([0.9, -0.7]), np.array([0.2, 0.5])
     model = hwqnn.Model.from_qnode(qml.compile(node(turned)), 2, weights)
     assert ideal(model, weights, [row]) == pytest.approx((1 - np.cos(row + weights).prod()) / 2)
+    insert = getattr(qml, "insert", None) or qml.transforms.insert  # where PennyLane 0.42 has it
     for qnode, cause in [
-        (qml.noise.insert(node(turned), qml.RY, 0.8, position="end"), "changes its outputs"),
-        (qml.noise.insert(node(turned), qml.BitFlip, 0.1), "cannot be checked"),
+        (insert(node(turned), qml.RY, 0.8, position="end"), "changes its outputs"),
+        (insert(node(turned), qml.BitFlip, 0.1), "cannot be checked"),
         (qml.compile(node(turned, 15)), "cannot be checked"),
-        (qml.QNode(turned, qml.noise.insert(qml.device("default.qubit"), qml.RY, 0.8)), "device has"),
+        (qml.QNode(turned, insert(qml.device("default.qubit"), qml.RY, 0.8)), "device has"),
     ]:
         with pytest.raises(InputError, match=cause):
             hwqnn.Model.from_qnode(qnode, 2, weights)

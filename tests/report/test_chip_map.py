@@ -46,7 +46,8 @@ def test_a_qubit_whose_couplers_were_omitted_keeps_its_place(cut_off):
 
 def test_the_map_shows_every_part_once():
     calibration = offline_device("fake_torino").calibration
-    svg = ElementTree.fromstring(chip_map(calibration, [[0, 1], [2, 3]]).replace("&nbsp;", " ")).find("svg")
+    markup = str(chip_map(calibration, [[0, 1], [2, 3]]))
+    svg = ElementTree.fromstring(markup.replace("&nbsp;", " ")).find("svg")
     titles = [title.text for title in svg.iter("title")]
     assert len(titles) == len(calibration.qubits) + len(calibration.couplers)
     assert sum(title.endswith("dead") for title in titles) == sum(
