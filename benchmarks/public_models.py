@@ -1,4 +1,4 @@
-"""Whether two batches of twenty public models load as written, and match their own framework.
+"""Whether three batches of twenty public models load as written, and match their own framework.
 
 Each is loaded, saved and read back, compiled, and simulated without noise by the twin, on random rows.
 """
@@ -11,17 +11,29 @@ import warnings
 from collections import Counter
 
 import numpy as np
+import pennylane as qml
 import torch
 from qiskit_machine_learning.neural_networks import EstimatorQNN
 from qiskit_machine_learning.primitives import QMLSampler
 
 import hwqnn
-from benchmarks import more_networks, more_qnodes, public_networks, public_qnodes
+from benchmarks import (
+    more_networks,
+    more_qnodes,
+    public_networks,
+    public_qnodes,
+    third_networks,
+    third_qnodes,
+)
 from hwqnn.model.storage import from_document, to_document
 
 ROWS = 3
 TOLERANCE = 1e-8
-BATCHES = {"first": (public_qnodes, public_networks), "second": (more_qnodes, more_networks)}
+BATCHES = {
+    "first": (public_qnodes, public_networks),
+    "second": (more_qnodes, more_networks),
+    "third": (third_qnodes, third_networks),
+}
 
 
 def ours(model, rows):
@@ -39,9 +51,10 @@ def from_pennylane(build, rng):
     if arguments is None:
         return model, rows, [qnode(torch.tensor(row)).detach().numpy().ravel() for row in rows]
     name = next(name for name in inspect.signature(qnode.func).parameters if name not in arguments)
+    exact = qml.set_shots(qnode, None)
     with torch.no_grad():
         passed = map(shaped[0], rows) if shaped else rows
-        return model, rows, [np.ravel(qnode(**{name: row}, **arguments)) for row in passed]
+        return model, rows, [np.ravel(exact(**{name: row}, **arguments)) for row in passed]
 
 
 def from_qiskit(build, rng):
@@ -88,7 +101,10 @@ def main():
             else:
                 found = ours(model, rows)
                 gap = np.abs(found - np.reshape(theirs, found.shape)).max()
-                verdict, detail = "match" if gap < TOLERANCE else "WRONG", f"{gap:.0e}"
+                verdict, detail = (
+                    "match" if gap < TOLERANCE else "WRONG",
+                    f"{gap:.0e}, {len(model.start or ())} weights",
+                )
             verdicts[f"{batch} batch, {verdict}"] += 1
             print(
                 f"{build.__name__:20} {time.process_time() - began:5.1f} s  {verdict}: {detail}", flush=True
