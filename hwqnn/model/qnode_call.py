@@ -11,6 +11,7 @@ import numpy as np
 
 from hwqnn.arrays import Floats
 from hwqnn.errors import InputError
+from hwqnn.model.qnode_held import Slot, held_weights, holding
 
 _INPUT_NAMES = ("inputs", "x", "X", "features", "data")
 _WEIGHT_NAMES = ("weights", "weight", "params", "parameters", "theta", "thetas", "w")
@@ -31,6 +32,8 @@ class Call:
         row_name: The argument that takes the row.
         row_shape: The shape in which it does.
         arguments: The others, as they were given, but with a `_Place` for each array of weights.
+        slots: Where its object keeps weights, if no argument takes any.
+        held: What each of those holds, in the form of the `arguments`.
         start: The values of those arrays, one after another.
         takes_tensors: Whether it is written for PyTorch, as its layer, its interface or its weights show.
         batched: Whether the row has a first axis, as one of a batch.
@@ -41,6 +44,8 @@ class Call:
     row_name: str
     row_shape: tuple[int, ...]
     arguments: dict[str, Any]
+    slots: list[Slot]
+    held: list[Any]
     start: Floats
     takes_tensors: bool
     batched: bool = False
@@ -65,9 +70,13 @@ class Call:
         arrays: list[Floats] = []
         has_reals = any(_numbers(qml, leaf).dtype.kind == "f" for leaf in _leaves(qml, named))
         arguments = _placed(qml, named, arrays, "f" if has_reals else "fiu")
+        slots = [] if arrays else held_weights(qnode.func)
+        distinct = {id(slot.value): slot.value for slot in slots}  # tied weights stay tied
+        places = _placed(qml, distinct, arrays, "f")
+        held = [places[id(slot.value)] for slot in slots]
         start = np.concatenate([np.empty(0), *arrays])
-        takes_tensors = is_layer or qnode.interface == "torch" or _holds_tensor(named)
-        return cls(qml, qnode, row_name, shape, fixed | arguments, start, takes_tensors)
+        takes_tensors = is_layer or qnode.interface == "torch" or _holds_tensor([named, distinct])
+        return cls(qml, qnode, row_name, shape, fixed | arguments, slots, held, start, takes_tensors)
 
     @property
     def features(self) -> int:
@@ -77,7 +86,8 @@ class Call:
         """What the function queues. `rows` is flat, and holds one row unless the call is `batched`."""
         shaped = rows.reshape(-1, *self.row_shape) if self.batched else rows.reshape(self.row_shape)
         arguments = {self.row_name: shaped, **_filled(self.arguments, weights)}
-        return self.qml.tape.make_qscript(self.qnode.func)(**arguments)
+        with holding(self.slots, _filled(self.held, weights)):
+            return self.qml.tape.make_qscript(self.qnode.func)(**arguments)
 
 
 def _by_argument(
