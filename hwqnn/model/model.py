@@ -223,9 +223,10 @@ class Model(Summarized):
         Args:
             qnode: A QNode that takes a row of features and its weights, or a `TorchLayer`.
             features: The length of a row, or the shape in which the QNode takes it.
-            weights: The value of its other argument, or of each by name; by default a layer's own. The
-                model's weight vector is each array of real numbers flattened, in this order, and it keeps
-                their values as its `start`. Text and whole numbers beside them are fixed settings.
+            weights: The value of its other argument, or of each by name; by default a layer's own, or
+                those on `self`. The model's weight vector is each array of real numbers flattened, in this
+                order, and it keeps their values as its `start`. Text and whole numbers beside them are fixed
+                settings.
             inputs: The argument that takes the row, where that is not plain.
             observables: In place of what the QNode returns, as for `from_circuit`.
         """
