@@ -5,7 +5,6 @@ See docs/reference/data.md.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, Literal, NamedTuple
 from warnings import catch_warnings
 
@@ -17,7 +16,7 @@ from hwqnn.data.labels import Decoder, Labels, balanced_accuracy
 from hwqnn.data.splits import FOLDS
 from hwqnn.model.head import ClassProbabilities, Expectations, LinearHead
 from hwqnn.prediction.experiment import Experiment
-from hwqnn.prediction.product_states import ProductStates
+from hwqnn.prediction.product_states import FIXED_WIDTHS, ProductStates
 from hwqnn.records.scores import Baselines, Scores
 from hwqnn.training.evaluators import Estimate
 from hwqnn.training.head_fit import chosen_head, fit_head
@@ -195,8 +194,10 @@ def _without_entanglers(experiment: Experiment, tested: Split) -> Score:
     trained = bool(experiment.model.weight_parameters) and (brought or experiment.schedule.gradient != "head")
     states = ProductStates.beside(experiment.model, train, data.labels, trained=trained)
     if not trained:
-        outputs = partial(states.outputs, states.random_angles(job.seed)[0])
-        return _head_on(experiment, tested, states.head, lambda rows: outputs(rows).astype(float))
+        drawn = states.random_angles(job.seed, FIXED_WIDTHS)
+        return _head_on(
+            experiment, tested, states.head, lambda rows: states.outputs(drawn, rows).astype(float)
+        )
     angles, head = states.trained(train, experiment.schedule.ridges[0], job.seed)
     return _score(Decoder(data.labels, states.head), head, states.outputs(angles, tested.rows), tested)
 
@@ -240,20 +241,23 @@ def _head_on_features(experiment: Experiment, tested: Split) -> Score:
     """A linear map before a head that takes so many outputs would add nothing, so the head reads the rows."""
     head = experiment.model.head
     assert isinstance(head, LinearHead)
-    return _head_on(experiment, tested, replace(head, readouts=experiment.data.features), lambda rows: rows)
+    return _head_on(
+        experiment, tested, replace(head, readouts=experiment.data.features), lambda rows: rows[None]
+    )
 
 
 def _head_on(
     experiment: Experiment, tested: Split, head: LinearHead, outputs: Callable[[Floats], Floats]
 ) -> Score:
-    """Of the `head`, fitted to fixed `outputs` of the rows."""
+    """Of the `head`, on the best of some fixed `outputs` of the rows, of shape (choices, rows, outputs)."""
     data, decoder = experiment.data, Decoder(experiment.data.labels, head)
     shares = experiment.trainer.objective.row_weights(data.train)
-    train = Split(outputs(data.train.rows), decoder.targets(data.train.targets), shares)
+    choices = [Split(each, decoder.targets(data.train.targets), shares) for each in outputs(data.train.rows)]
     kept, judged = held_out(data.train, experiment.job.seed)
-    chosen = chosen_head(head, train.take(kept), train.take(judged))
-    weights = fit_head(head, train, chosen.penalty, chosen.weights)
-    return _score(decoder, weights, outputs(tested.rows), tested)
+    fits = [chosen_head(head, train.take(kept), train.take(judged)) for train in choices]
+    best = int(np.argmin([fit.loss for fit in fits]))
+    weights = fit_head(head, choices[best], fits[best].penalty, fits[best].weights)
+    return _score(decoder, weights, outputs(tested.rows)[best], tested)
 
 
 def _score(decoder: Decoder, weights: Floats, outputs: Floats, tested: Split) -> Score:

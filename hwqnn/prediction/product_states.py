@@ -23,6 +23,7 @@ STEPS = 800  # as many as a narrow circuit gets on the twin; with 300, fine deta
 _BATCH = 48
 _RATE = 0.15
 _WIDTHS = (1.0, 0.3, 0.6, 0.3)  # of each start's slopes, in radians: wide finds detail, narrow a trend
+FIXED_WIDTHS = (1.0, 0.3)  # to choose between where angles stay random, since those cannot adapt
 _MOST_ANGLES = 200  # of a row, over all starts; among so many, one start holds enough good qubits
 _HEAD_RATE = 4.0  # over √qubits: Adam moves every weight alike, and a score adds them all
 _HEAD_PENALTY = 0.0005  # far under the circuit's, since there is no shot noise to magnify

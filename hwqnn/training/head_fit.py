@@ -22,6 +22,7 @@ _TOLERANCE = 1e-5  # of the gradient, in units in which the curvature is about 1
 class HeadFit(NamedTuple):
     weights: Floats  # the head's, which are the last of a model's
     penalty: float
+    loss: float  # on the rows that chose the penalty
 
 
 def fit_head(head: LinearHead, rows: Split, penalty: float, start: Floats | None = None) -> Floats:
@@ -49,13 +50,13 @@ def chosen_head(head: LinearHead, train: Split, judged: Split) -> HeadFit:
     if not head.softmax:
         unit *= 2 * REGRESSION_SPREAD**2 / head.answers
     tried: list[HeadFit] = []
-    losses: list[float] = []
     for penalty in PENALTIES:
-        tried.append(HeadFit(fit(unit * penalty, tried[-1].weights if tried else None), unit * penalty))
-        losses.append(_mean_loss(head, head(tried[-1].weights, judged.rows), judged))
-        if len(losses) - np.argmin(losses) > _PATIENCE:
+        weights = fit(unit * penalty, tried[-1].weights if tried else None)
+        tried.append(HeadFit(weights, unit * penalty, _mean_loss(head, head(weights, judged.rows), judged)))
+        best = np.argmin([each.loss for each in tried])
+        if len(tried) - best > _PATIENCE:
             break
-    return tried[np.argmin(losses)]
+    return tried[best]
 
 
 def fit_seconds(head: LinearHead, rows: int) -> float:

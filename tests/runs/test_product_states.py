@@ -70,3 +70,12 @@ def test_a_wide_model_keeps_each_qubits_features_and_needs_no_other_placement(mo
     assert baselines.baselines(whole).no_entanglers > 0.9
     monkeypatch.setattr(ProductStates, "trained", None)  # a reservoir is set beside a reservoir
     assert baselines.baselines(head_alone).no_entanglers > 0.8
+
+
+@pytest.mark.parametrize("encoding", ["linear", "reuploading"])
+def test_a_reservoirs_entanglers_get_no_credit_for_a_line(encoding, tmp_path, rng):
+    rows = rng.normal(size=(240, 10))
+    np.savez(tmp_path / "line.npz", X=rows, y=rows[:, :4].sum(axis=1))
+    model = {"ansatz": "lattice", "qubits": 20, "layers": 1, "encoding": encoding}
+    fields = {"device": "ideal", "data": {"source": str(tmp_path / "line.npz"), "label": "y"}, "model": model}
+    assert baselines.baselines(Experiment(Job.load(fields, {"training.trains": "head"}))).no_entanglers > 0.9
