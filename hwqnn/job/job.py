@@ -234,6 +234,14 @@ class Job(Summarized, Spec):
 JobSource = str | Path | Mapping[str, Any] | Job
 
 
+def for_other_devices(job: Job) -> dict[str, Any]:
+    """The changes that drop its qubit labels, prices, timing and limits, which are about one device."""
+    changes: dict[str, Any] = {name: {} for name, given in job.profile_overrides.items() if given}
+    if job.execution.qubits or job.execution.exclude:
+        changes |= {"execution.qubits": None, "execution.exclude": []}
+    return changes
+
+
 def job_on(device: DeviceSource, fields: Mapping[str, Any]) -> tuple[Job, Device | None]:
     """A job without data, with the `fields` that are not None; and the device, if it was an object."""
     loaded = None

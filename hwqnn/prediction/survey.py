@@ -19,7 +19,7 @@ from hwqnn.devices.catalog import offline_names
 from hwqnn.devices.device import Device
 from hwqnn.errors import InputError
 from hwqnn.job.file import parse_overrides
-from hwqnn.job.job import Job
+from hwqnn.job.job import Job, for_other_devices
 from hwqnn.model.model import Model
 from hwqnn.placement.layout import compile_model
 from hwqnn.prediction.experiment import Experiment
@@ -82,7 +82,7 @@ def survey(devices: Sequence[Device], job: Job, job_name: str, *, price: bool = 
         name = device.name if device.calibration.representative else device.calibration.name
         histories[name].append(device)
     if len(histories) > 1:
-        job = _for_any_device(job)
+        job = job.with_(for_other_devices(job))
     surveyor = _Surveyor(Experiment(job))
     priced = price or len(histories) > 1
     surveys = {name: surveyor.of_device(name, history, priced) for name, history in histories.items()}
@@ -94,12 +94,6 @@ def survey(devices: Sequence[Device], job: Job, job_name: str, *, price: bool = 
 
 def _rank(found: DeviceSurvey) -> tuple[bool, float]:
     return found.offer is None, found.latest.best.rate if found.latest.best else 1
-
-
-def _for_any_device(job: Job) -> Job:
-    """Qubit labels, prices, timing and limits in a job are about one device, and would skew a ranking."""
-    fields = {key: value for key, value in job.document().items() if key not in job.profile_overrides}
-    return Job.parse(fields | {"execution": fields["execution"] | {"qubits": None, "exclude": []}})
 
 
 @dataclass(frozen=True)

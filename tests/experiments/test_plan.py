@@ -224,3 +224,14 @@ def test_the_shell_completes_commands():
     asked = {"_HWQNN_COMPLETE": "complete_bash", "COMP_WORDS": "hwqnn app", "COMP_CWORD": "1"}
     command = [Path(sys.executable).with_name("hwqnn")]
     assert subprocess.check_output(command, env=os.environ | asked, text=True).split() == ["apply"]
+
+
+def test_a_jobs_prices_and_qubits_stay_with_its_own_device():
+    plain = Job.load({"device": "fake_garnet", "data": "iris", "model": {"qubits": 3, "layers": 1}})
+    own = {"prices.usd_per_shot": 1e-4, "limits.min_shots": 2, "timing.row_seconds": 9.0}
+    job = plain.with_(own | {"execution.qubits": [18, 19, 20], "execution.exclude": [1]})
+    assert Candidates(job).priced({"device": "fake_garnet"}).experiment.job == job
+    for name in ("fake_forte", "fake_ibex"):
+        moved, fresh = (Candidates(each).priced({"device": name}) for each in (job, plain))
+        assert moved.experiment.price == fresh.experiment.price
+        assert Experiment(job.with_(moved.changes)).identity == fresh.experiment.identity

@@ -8,7 +8,8 @@ from typing import Any
 from hwqnn.backends.options import without_idle_options
 from hwqnn.data.dataset import Dataset
 from hwqnn.execution.wallet import Wallet
-from hwqnn.job.job import Job
+from hwqnn.job.identity import same_device
+from hwqnn.job.job import Job, for_other_devices
 from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.forecast import simulate
@@ -96,10 +97,11 @@ class Candidates:
         return self._folds[experiment.data, index]
 
     def _on(self, device: str) -> dict[str, Any]:
-        """The job's move to `device`, without what it says only of its own: learned noise, cloud options."""
+        """The job's move to `device`, without what it says only of its own."""
         changes: dict[str, Any] = {"device": device}
-        if device == self.job.device:
+        if same_device(device, self.job.device):
             return changes
+        changes |= for_other_devices(self.job)
         if self.job.learned_file:
             changes["noise"] = "typical"
         return changes | without_idle_options(
