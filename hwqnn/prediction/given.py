@@ -55,7 +55,7 @@ def trained_model(spec: ModelSpec) -> Trained | None:
 
 def start_weights(job: Job, model: Model) -> Floats:
     """The vector that `model.weights` means. Where the head alone is trained, it may leave the head out."""
-    if job.training.trains == "head":
+    if job.training.trains == "head" and job.training.steps != 0:
         with suppress(InputError):
             return np.append(_weights(job.model, replace(model, head=NoHead())), np.zeros(model.head.weights))
     return _weights(job.model, model)

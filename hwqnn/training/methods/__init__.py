@@ -25,7 +25,8 @@ def method_for(problem: Problem) -> type[Method]:
     training, light = problem.training, problem.placement.light
     model = problem.model
     only_a_head = model.head.weights and not model.weight_parameters
-    if training.trains == "head" or (only_a_head and training.steps != 0):
+    only_scores = training.steps == 0 and (problem.trained or training.trains != "head")
+    if (training.trains == "head" or only_a_head) and not only_scores:
         return HeadAlone
     undecided = training.optimizer == training.learning_rate == "auto"
     if training.optimizer == "alternating" or (
