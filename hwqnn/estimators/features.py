@@ -21,7 +21,7 @@ from hwqnn.job.job import DeviceSource, Job, job_on
 from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import device_for
 from hwqnn.prediction.given import start_weights
-from hwqnn.runs.settings import check_measuring
+from hwqnn.runs.settings import check_exact, check_measuring
 from hwqnn.runs.station import Station
 from hwqnn.runs.trained import Shots, shot_count
 
@@ -152,7 +152,7 @@ class QNNFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpendingEst
                 f"random_state is {self.random_state!r:.40}; expected a whole number, so that the same "
                 "rows find their counts again."
             )
-        shot_count(self.shots)
+        shots = shot_count(self.shots)
         parameters = {name: getattr(self, name) for name in _FIELDS}
         settings = dict(self.settings or {})
         check_given_once(QNNFeatures, parameters, _FIELDS, settings)
@@ -160,6 +160,8 @@ class QNNFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpendingEst
         job, loaded = job_on(
             self.device, {_FIELDS[name]: value for name, value in parameters.items()} | settings
         )
+        if shots is None:
+            check_exact(job, repr(self.shots))
         device = device_for(job, loaded)
         check_options(job.cloud, device.profile, device.name)
         return Station(self.model, device, job, self._folder)

@@ -25,7 +25,7 @@ from hwqnn.prediction.experiment import device_for
 from hwqnn.prediction.given import start_weights
 from hwqnn.runs.hybrid import Hybrid
 from hwqnn.runs.layer_gradients import Pullback
-from hwqnn.runs.settings import check_measuring
+from hwqnn.runs.settings import check_exact, check_measuring
 from hwqnn.runs.station import Station
 from hwqnn.runs.turns import Turns
 
@@ -122,7 +122,8 @@ class QNNLayer(torch.nn.Module):
             check_options(job.cloud, believed.profile, believed.name)
         if job.execution.copies == "auto" and shots is None:
             job = job.with_({"execution.copies": 1})
-        self.station = Station(self.model, believed, job, kept)
+        # On other qubits, a script that is run again would pay for all its steps again.
+        self.station = Station(self.model, believed, job, kept, stays=True)
         self.weight = torch.nn.Parameter(self._start(job))
         self._hybrid = Hybrid(self.station, shots)
 
@@ -280,10 +281,7 @@ def _shots(job: Job) -> int | None:
         return training.shots
     if training.shots == "auto" and "shots" in training.model_fields_set:
         raise InputError("shots is 'auto', which needs a training to size them by. Give a number.")
-    if is_cloud(job.device) or job.simulator != "twin":
-        raise InputError("shots is missing, and only the twin gives exact outputs. Give a number.")
-    if job.execution.copies not in (1, "auto"):
-        raise InputError(f"copies is {job.execution.copies}, and exact outputs use one. Give shots too.")
+    check_exact(job, "missing")
     return None
 
 

@@ -16,6 +16,7 @@ from hwqnn.prediction.experiment import Experiment
 from hwqnn.records.result import Probe
 from hwqnn.report.progress import progress
 from hwqnn.runs.learning import probe_work, read_probe
+from hwqnn.runs.settings import without_session
 from hwqnn.runs.station import Station
 from hwqnn.storage import check_writable, digest, write_file
 from hwqnn.training.pricing import effort
@@ -90,7 +91,7 @@ def probe(job: JobSource, folder: str | Path | None = None, *, shots: int | None
         >>> found.device.noise.is_learned
         True
     """
-    settings = Job.load(job)
+    settings = without_session(Job.load(job))
     if settings.training.shots == "exact":
         raise InputError("training.shots is 'exact', and a probe needs shots. Remove it.")
     experiment = Experiment(settings.with_({"execution.probe": True}))

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from hwqnn.backends.registry import is_cloud
 from hwqnn.errors import InputError
+from hwqnn.job.job import Job
 from hwqnn.spec import Spec
 
 _SECTIONS = ("simulator", "noise", "seed", "budget", "cloud", "prices", "timing", "limits")
@@ -37,6 +39,11 @@ def check_measuring(settings: Mapping[str, Any], also: Collection[str] = ()) -> 
     for field, value in _dotted(settings).items():
         if field == "cloud.queue_minutes":
             raise InputError("cloud.queue_minutes cannot be set here, where no wait is forecast. Remove it.")
+        if field == "cloud.mode" and value == "session":
+            raise InputError(
+                "cloud.mode is 'session', but here each measurement would queue for a session of its own, "
+                "and be billed above its price. Remove it."
+            )
         if field in (*_FIELDS, *also) or field.partition(".")[0] in _SECTIONS:
             continue
         if field not in _TURNED_OFF or value != _TURNED_OFF[field]:
@@ -44,3 +51,16 @@ def check_measuring(settings: Mapping[str, Any], also: Collection[str] = ()) -> 
                 f"{field} cannot be set here, where it would have no effect. Expected "
                 f"{', '.join((*also, *_FIELDS))}, or a field within {', '.join(_SECTIONS)}."
             )
+
+
+def check_exact(job: Job, shots: str) -> None:
+    """Refuse what exact outputs cannot follow. `shots` says how they were asked for."""
+    if is_cloud(job.device) or job.simulator != "twin":
+        raise InputError(f"shots is {shots}, and only the twin gives exact outputs. Give a number.")
+    if job.execution.copies not in (1, "auto"):
+        raise InputError(f"copies is {job.execution.copies}, and exact outputs use one. Give shots a number.")
+
+
+def without_session(job: Job) -> Job:
+    """A session saves the queue between a training's steps. Around one measurement, it only costs more."""
+    return job.with_({"cloud.mode": "job"}) if job.cloud.mode == "session" else job

@@ -1,9 +1,10 @@
 """Measures a placed model outside a training run: for new rows, and for PyTorch."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -38,18 +39,28 @@ class Station:
     """A model on a device, under a job's simulator, mitigation and budget.
 
     With a `folder`, counts are journalled there, and a measurement that is asked for again is not paid for
-    again. Without a `placement` that still works, the model is compiled afresh.
+    again. Without a `placement` that still works, the model is compiled afresh, unless it `stays`: then it
+    keeps qubits that have died, so it finds their counts, and pauses before it sends them anything.
     """
 
     def __init__(
-        self, model: Model, device: Device, job: Job, folder: Path | None, placement: Placement | None = None
+        self,
+        model: Model,
+        device: Device,
+        job: Job,
+        folder: Path | None,
+        placement: Placement | None = None,
+        *,
+        stays: bool = False,
     ) -> None:
         self.model = model
         self.device = device
         self.job = job
         self.wallet = Wallet(job.budget, folder.resolve() if folder else None)
         self._spent = Cost()  # without a folder
-        self.placement = placement if placement and placement.works_on(device) else self._place()
+        self.placement = (
+            placement if placement and (stays or placement.works_on(device)) else self._place(stays)
+        )
         self.placed = Experiment(job, placement=self.placement)
 
     @property
@@ -65,6 +76,10 @@ class Station:
 
     def read(self, angles: Floats, shots: int | None) -> Reading:
         """Outputs at (rows, slots) angles. Without `shots` they are exact, from the best copy's twin."""
+        station = self._for(angles, shots) if shots and self.device.is_cloud else self
+        return station._read(angles, shots)
+
+    def _read(self, angles: Floats, shots: int | None) -> Reading:
         counts = np.array([shots]) if shots else None
 
         def ask(meter: Meter) -> Request:
@@ -179,8 +194,8 @@ class Station:
             journal.note("job", self.job.document())
         if self.placement.circuits not in [placement.circuits for placement in self._noted(journal)]:
             note = {"of": self._name, "placement": StoredPlacement.of(self.placement).document()}
-            if self.device.is_cloud and self.device.has_chip and self.job.execution.mitigation:
-                # Mitigated by another day's figures, the same counts would lead a training elsewhere.
+            if self.device.is_cloud and self.device.has_chip:
+                # Another day's figures may lack these qubits, or mitigate the same counts otherwise.
                 note["calibration"] = snapshot.to_document(self.device.calibration)
             journal.note("placement", note)
 
@@ -209,16 +224,36 @@ class Station:
                 device = replace(device, calibration=snapshot.from_document(note["calibration"]))
             if stored.fits(self.model):
                 placements.append(stored.placement(self.model, device))
-        return placements
+        # Earlier formats kept no calibration, without which a dead part cannot even be priced.
+        return [placement for placement in placements if placement.works_on(placement.best.device)]
 
-    def _place(self) -> Placement:
+    def _for(self, angles: Floats, shots: int) -> "Station":
+        """This one, unless the folder sent the measurement only to other qubits, as before one died."""
+        with measurements_in(self.wallet.folder) as journal:
+            others = (
+                Station(self.model, self.device, self.job, self.wallet.folder, placement, stays=True)
+                for placement in self._noted(journal)
+            )
+            for station in chain([self], others):
+                paid = station.earlier_key(journal, angles, [], shots, range(1))
+                if paid or journal.ledger.of(station.key(angles, [], shots)):
+                    station.wallet = self.wallet
+                    return station
+        return self
+
+    def _place(self, stays: bool) -> Placement:
         """On a cloud device, where the journal had it: a new calibration could move it, and lose counts."""
-        if self.device.is_cloud:
-            with measurements_in(self.wallet.folder) as journal:
-                for placement in self._noted(journal):
-                    if placement.works_on(self.device):
-                        return placement
-        return place(self.job, self.model, self.device)
+        with measurements_in(self.wallet.folder if self.device.is_cloud else None) as journal:
+            noted = self._noted(journal)
+        for placement in noted:
+            if placement.works_on(self.device):
+                return placement
+        if not noted:
+            return place(self.job, self.model, self.device)
+        if not stays:
+            with suppress(InputError):  # with no room elsewhere, what was paid for can still be read
+                return place(self.job, self.model, self.device)
+        return noted[-1]
 
 
 def measurements_in(folder: Path | None) -> Journal:

@@ -39,7 +39,7 @@ from hwqnn.records.saved import Home, SavedModel, StoredDevice, StoredPlacement
 from hwqnn.records.scores import Metrics
 from hwqnn.runs import earlier
 from hwqnn.runs.export import exported, prediction_columns
-from hwqnn.runs.settings import check_measuring
+from hwqnn.runs.settings import check_measuring, without_session
 from hwqnn.runs.station import Station
 from hwqnn.storage import check_writable, damaged, digest, is_file, read_document, write_file
 from hwqnn.training.evaluators import Estimate
@@ -117,9 +117,8 @@ class TrainedModel(Summarized):
             home=home,
         )
         measuring, device_at_hand = _at_home(saved)
-        return cls(
-            saved, experiment.model, measuring.with_({"cloud": job.cloud}), device_at_hand, source=source
-        )
+        measuring = without_session(measuring.with_({"cloud": job.cloud}))
+        return cls(saved, experiment.model, measuring, device_at_hand, source=source)
 
     @classmethod
     def read(cls, path: Path) -> "TrainedModel":

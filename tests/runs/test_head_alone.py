@@ -107,9 +107,28 @@ def test_given_weights_may_leave_the_head_out():
     assert Experiment(job).start.weights.tolist() == [0.5] * 6 + [0.0] * 12
 
 
+def test_no_steps_only_score_a_trained_head_and_no_other(tmp_path, no_page):
+    job = JOB.with_({"forecast.members": 0})
+    run = hwqnn.run(job, tmp_path / "run")
+    scoring = job.with_({"training.steps": 0, "model.weights": str(tmp_path / "run")})
+    scored = hwqnn.run(scoring, tmp_path / "scored")
+    np.testing.assert_array_equal(scored.weights, run.weights)
+    assert scored.history.test_accuracy[-1] > 0.7
+    headless = run.weights[: run.model.model.head_weights.start]
+    with pytest.raises(InputError, match=f"holds {len(headless)} numbers"):
+        _ = Experiment(scoring.with_({"model.weights": headless})).start
+
+
 @pytest.mark.parametrize(
     "field",
-    [{"steps": 5}, {"optimizer": "adam"}, {"gradient": "spsa"}, {"l2": 0.1}, {"loss": "square"}],
+    [
+        {"steps": 0},
+        {"steps": 5},
+        {"optimizer": "adam"},
+        {"gradient": "spsa"},
+        {"l2": 0.1},
+        {"loss": "square"},
+    ],
     ids=str,
 )
 def test_a_setting_of_gradient_descent_is_refused(field):
@@ -135,6 +154,8 @@ def test_features_are_the_observables_of_the_circuit():
         ({"model": None}, "expected a Model"),
         ({"model": Model.reuploading(3, 1, 3)}, "takes 3 features, but X has 2"),
         ({"shots": 0}, "shots is 0"),
+        ({"shots": "exact", "simulator": "aer"}, "only the twin"),
+        ({"shots": "exact", "copies": 2}, "exact outputs use one"),
         ({"weights": [1.0]}, "holds 1 numbers"),
         ({"settings": {"training.steps": 3}}, "no effect"),
     ],
