@@ -92,9 +92,8 @@ def test_whatever_the_scores_nothing_beats_the_choice_on_both_counts(seed, monke
         if job not in settings:
             steps = 4 if job.training.steps == "auto" else job.training.steps
             cost = Cost(usd=float(rng.integers(1, 7)))
-            settings[job] = SimpleNamespace(
-                job=job, price=cost, rounds=SimpleNamespace(schedule=SimpleNamespace(steps=steps))
-            )
+            schedule = SimpleNamespace(steps=steps, gradient="shift")
+            settings[job] = SimpleNamespace(job=job, price=cost, rounds=SimpleNamespace(schedule=schedule))
             settings[job].scores = (
                 rng.normal(0.8, 0.02) + rng.normal(0, 0.02, FOLDS) + 0.02 * np.arange(FOLDS)
             )
@@ -235,3 +234,11 @@ def test_a_jobs_prices_and_qubits_stay_with_its_own_device():
         moved, fresh = (Candidates(each).priced({"device": name}) for each in (job, plain))
         assert moved.experiment.price == fresh.experiment.price
         assert Experiment(job.with_(moved.changes)).identity == fresh.experiment.identity
+
+
+def test_a_fit_of_the_head_alone_is_tried_with_no_other_steps():
+    fields = {"device": "fake_garnet", "data": "iris", "model": {"ansatz": "lattice", "qubits": 3}}
+    search = _Search(Job.load(fields, {"training.trains": "head"}))
+    search.through(SearchSpace(["fake_garnet"], start=["random"], layers=[1]))
+    assert not search.left_out()
+    assert {job.training.steps for job in search.tried} == {"auto"}

@@ -176,8 +176,9 @@ class _Search:
                 continue  # only the twin's start, which is far cheaper, gets a second chance
             names = [name for name in varied if name in axes]
             if names == ["training.steps"] and searched and not space.steps:
-                steps = self.best(searched).experiment.rounds.schedule.steps
-                axes["training.steps"] = (max(1, steps // 2), 2 * steps)
+                schedule = self.best(searched).experiment.rounds.schedule
+                if schedule.gradient != "head":  # which always takes one step
+                    axes["training.steps"] = (max(1, schedule.steps // 2), 2 * schedule.steps)
             for values in product(*(axes[name] for name in names)):
                 searched += self.within_budget(leader | dict(zip(names, values, strict=True)), space)
         # The best device depends on all the rest. Where shots are dear, only the twin's start may pay.
