@@ -45,7 +45,7 @@ class Tariff:
         if shots < limits.min_shots:
             raise InputError(
                 f"shots is {shots}, and {self.device.name} takes at least {limits.min_shots}. "
-                f"Set training.shots and training.evaluation_shots to auto, or to {limits.min_shots} or more."
+                "Raise it or, in a job, set training.shots and training.evaluation_shots to auto."
             )
         most = min(limits.max_shots, self._most_executions)
         if limits.longest_submission_seconds and self._pause_seconds:

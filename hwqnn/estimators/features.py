@@ -15,12 +15,11 @@ from hwqnn.backends.options import check_options
 from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import is_cloud
 from hwqnn.errors import InputError
-from hwqnn.estimators.parameters import check_given_once
+from hwqnn.estimators.parameters import check_given_once, checked_model, weights_for_raw_rows
 from hwqnn.estimators.spending import SpendingEstimator
 from hwqnn.job.job import DeviceSource, Job, job_on
 from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import device_for
-from hwqnn.prediction.given import start_weights
 from hwqnn.runs.settings import check_exact, check_measuring
 from hwqnn.runs.station import Station
 from hwqnn.runs.trained import Shots, shot_count
@@ -143,10 +142,7 @@ class QNNFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpendingEst
         return self.station_.model.readouts
 
     def _station(self) -> Station:
-        if not isinstance(self.model, Model):
-            raise InputError(
-                f"model is {self.model!r:.60}; expected a Model, as from Model.from_circuit or Model.lattice."
-            )
+        model = checked_model(self.model)
         if not isinstance(self.random_state, Integral):
             raise InputError(
                 f"random_state is {self.random_state!r:.40}; expected a whole number, so that the same "
@@ -164,11 +160,11 @@ class QNNFeatures(ClassNamePrefixFeaturesOutMixin, TransformerMixin, SpendingEst
             check_exact(job, repr(self.shots))
         device = device_for(job, loaded)
         check_options(job.cloud, device.profile, device.name)
-        return Station(self.model, device, job, self._folder)
+        return Station(model, device, job, self._folder)
 
     def _weights(self, job: Job, model: Model) -> Floats:
         if job.model.weights is not None:
-            return start_weights(job, model)
+            return weights_for_raw_rows(job, model)
         if model.start is not None:
             return np.array(model.start)
         return model.random_weights(generator(job.seed, "weights"), 1)[0]

@@ -15,14 +15,13 @@ from hwqnn.backends.options import check_options
 from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import is_cloud
 from hwqnn.errors import InputError, optional_import
-from hwqnn.estimators.parameters import check_given_once
+from hwqnn.estimators.parameters import check_given_once, checked_model, weights_for_raw_rows
 from hwqnn.execution.wallet import MEASUREMENTS, Wallet
 from hwqnn.job.job import DeviceSource, Job, job_on
 from hwqnn.model.formulas import Formulas
 from hwqnn.model.model import Model
 from hwqnn.model.transforms import Amplitudes, Bits, Projection
 from hwqnn.prediction.experiment import device_for
-from hwqnn.prediction.given import start_weights
 from hwqnn.runs.hybrid import Hybrid
 from hwqnn.runs.layer_gradients import Pullback
 from hwqnn.runs.settings import check_exact, check_measuring
@@ -112,9 +111,10 @@ class QNNLayer(torch.nn.Module):
         shots = _shots(job)
         kept = None if folder is None else Path(folder)
         Wallet(job.budget, kept).require_folder(job.device, is_cloud(job.device))
-        if model.mixed_features or model.head.weights:
+        if checked_model(model).mixed_features or model.head.weights:
             raise InputError(
-                "model has classical layers of its own. Use torch.nn.Linear around a plain circuit."
+                "model has classical layers of its own. Use torch.nn.Linear around a plain circuit, "
+                "such as a lattice with encoding='reuploading'."
             )
         self.model = model.observing(job.model.observables) if job.model.observables else model
         believed = device_for(job, loaded)
@@ -153,6 +153,8 @@ class QNNLayer(torch.nn.Module):
         return self._hybrid.price(int(rows)).times(int(steps))
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not isinstance(inputs, torch.Tensor):
+            raise InputError(f"inputs is a {type(inputs).__name__}; expected a tensor.")
         if inputs.shape[-1:] != (self.model.features,):
             raise InputError(f"inputs has shape {tuple(inputs.shape)}; expected (…, {self.model.features}).")
         if inputs.requires_grad and isinstance(self.model.transform, Amplitudes | Bits):
@@ -169,7 +171,7 @@ class QNNLayer(torch.nn.Module):
         """PyTorch's generator is always drawn from, so that the layers after this one start alike."""
         drawn = self._drawn(None)
         if job.model.weights is not None:
-            start = drawn.new_tensor(start_weights(job, self.model))
+            start = drawn.new_tensor(weights_for_raw_rows(job, self.model))
         elif self.model.start is not None:
             start = drawn.new_tensor(self.model.start)
         elif "seed" in job.model_fields_set:

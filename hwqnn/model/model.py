@@ -310,6 +310,8 @@ class Model(Summarized):
             >>> Model.lattice(hwqnn.lattice_graph("fake_fez", 6), layers=2, features=3)
             Model: 6 qubits, 3 features mixed into every angle, 72 weights, 6 read-outs
         """
+        if not isinstance(graph, Graph):
+            raise InputError(f"graph is {graph!r:.40}; expected one from hwqnn.lattice_graph.")
         if encoding not in ("linear", "reuploading"):
             raise InputError(f"encoding is {encoding!r:.40}, and a lattice takes linear or reuploading.")
         if features < 1:

@@ -6,9 +6,11 @@ See docs/reference/models.md.
 from collections.abc import Collection, Iterable, Sequence
 from heapq import heappop, heappush
 from itertools import pairwise
+from numbers import Integral
 from statistics import median
 from typing import Literal
 
+import numpy as np
 import rustworkx
 
 from hwqnn.devices.calibration import Calibration
@@ -53,7 +55,9 @@ def lattice_graph(
         (20, 30)
     """
     device = offline_device(device) if isinstance(device, str) else device
-    if qubits != "all" and (isinstance(qubits, str) or (isinstance(qubits, int) and qubits < 1)):
+    if isinstance(qubits, np.generic | np.ndarray):
+        qubits = qubits.tolist()
+    if not _names_qubits(qubits):
         raise InputError(f"qubits is {qubits!r:.40}; expected 'all', a number from 1, or a list of labels.")
     calibration = device.calibration
     if not device.has_chip:
@@ -78,6 +82,14 @@ def lattice_graph(
     if any(len(beside) > MOST_NEIGHBOURS for beside in errors.values()):
         return _graph(calibration, chosen, _chain(errors))
     return _graph(calibration, chosen, _pairs(errors))
+
+
+def _names_qubits(qubits: object) -> bool:
+    if isinstance(qubits, str):
+        return qubits == "all"
+    if isinstance(qubits, Collection):
+        return all(isinstance(qubit, Integral) for qubit in qubits)
+    return isinstance(qubits, int) and qubits >= 1
 
 
 def _worst_gate(errors: Sequence[float]) -> float:

@@ -283,3 +283,10 @@ def test_a_call_that_was_interrupted_is_collected_by_its_repeat(tmp_path, monkey
             layer(torch.zeros(2))
         layer(torch.zeros(2))
         assert server.bill.shots == 50
+
+
+def test_a_torch_layer_needs_a_model_and_tensors():
+    with pytest.raises(InputError, match="expected a Model"):
+        QNNLayer("model.json", "ideal")
+    with pytest.raises(InputError, match="expected a tensor"):
+        QNNLayer(MODEL, "ideal")(torch.zeros(1, MODEL.features).numpy())

@@ -142,3 +142,13 @@ def test_a_job_reads_every_qubit_through_a_head_and_takes_every_column():
 def test_a_lattice_that_cannot_be_is_refused(changes, message):
     with pytest.raises(InputError, match=message):
         _ = Experiment(lattice_job(**changes)).model
+
+
+def test_a_graph_takes_numpys_numbers_and_nothing_else_passes_for_one():
+    assert lattice_graph("fake_garnet", np.int64(4)) == lattice_graph("fake_garnet", 4)
+    assert lattice_graph("fake_garnet", np.arange(1, 4)) == lattice_graph("fake_garnet", [1, 2, 3])
+    for qubits in (2.5, [1.5, 2], None):
+        with pytest.raises(InputError, match="a list of labels"):
+            lattice_graph("fake_garnet", qubits)
+    with pytest.raises(InputError, match="lattice_graph"):
+        Model.lattice("fake_garnet", layers=1, features=2)

@@ -165,6 +165,14 @@ def test_features_refuse_what_cannot_work(parameters, message):
         QNNFeatures("ideal", **{"model": reservoir()} | parameters).fit(ROWS)
 
 
+def test_features_say_that_a_trained_models_scaling_is_left_behind(tmp_path, no_page, caplog):
+    trained = hwqnn.run(JOB.with_({"forecast.members": 0}), tmp_path / "run").model
+    QNNFeatures("ideal", model=trained.model, weights=trained.weights).fit([A_WINE])
+    assert "scaling" not in caplog.text
+    QNNFeatures("ideal", model=trained.model, weights=str(tmp_path / "run")).fit([A_WINE])
+    assert "its scaling is not applied" in caplog.text
+
+
 def test_features_spend_within_the_budget_never_twice_and_never_as_a_clone(server, tmp_path):
     def features(**parameters):
         return QNNFeatures("ibm_manila", model=reservoir(["Z0", "X0 X1"]), shots=50, copies=1, **parameters)
