@@ -92,9 +92,8 @@ def test_whatever_the_scores_nothing_beats_the_choice_on_both_counts(seed, monke
         if job not in settings:
             steps = 4 if job.training.steps == "auto" else job.training.steps
             cost = Cost(usd=float(rng.integers(1, 7)))
-            settings[job] = SimpleNamespace(
-                job=job, price=cost, rounds=SimpleNamespace(schedule=SimpleNamespace(steps=steps))
-            )
+            schedule = SimpleNamespace(steps=steps, gradient="shift")
+            settings[job] = SimpleNamespace(job=job, price=cost, rounds=SimpleNamespace(schedule=schedule))
             settings[job].scores = (
                 rng.normal(0.8, 0.02) + rng.normal(0, 0.02, FOLDS) + 0.02 * np.arange(FOLDS)
             )
@@ -224,3 +223,22 @@ def test_the_shell_completes_commands():
     asked = {"_HWQNN_COMPLETE": "complete_bash", "COMP_WORDS": "hwqnn app", "COMP_CWORD": "1"}
     command = [Path(sys.executable).with_name("hwqnn")]
     assert subprocess.check_output(command, env=os.environ | asked, text=True).split() == ["apply"]
+
+
+def test_a_jobs_prices_and_qubits_stay_with_its_own_device():
+    plain = Job.load({"device": "fake_garnet", "data": "iris", "model": {"qubits": 3, "layers": 1}})
+    own = {"prices.usd_per_shot": 1e-4, "limits.min_shots": 2, "timing.row_seconds": 9.0}
+    job = plain.with_(own | {"execution.qubits": [18, 19, 20], "execution.exclude": [1]})
+    assert Candidates(job).priced({"device": "fake_garnet"}).experiment.job == job
+    for name in ("fake_forte", "fake_ibex"):
+        moved, fresh = (Candidates(each).priced({"device": name}) for each in (job, plain))
+        assert moved.experiment.price == fresh.experiment.price
+        assert Experiment(job.with_(moved.changes)).identity == fresh.experiment.identity
+
+
+def test_a_fit_of_the_head_alone_is_tried_with_no_other_steps():
+    fields = {"device": "fake_garnet", "data": "iris", "model": {"ansatz": "lattice", "qubits": 3}}
+    search = _Search(Job.load(fields, {"training.trains": "head"}))
+    search.through(SearchSpace(["fake_garnet"], start=["random"], layers=[1]))
+    assert not search.left_out()
+    assert {job.training.steps for job in search.tried} == {"auto"}
