@@ -10,7 +10,7 @@ from warnings import catch_warnings
 
 import numpy as np
 
-from hwqnn.arrays import Floats, Ints, generator
+from hwqnn.arrays import Floats, Ints, generator, one_blas_thread
 from hwqnn.data.dataset import Dataset, Split
 from hwqnn.data.labels import Decoder, Labels, balanced_accuracy
 from hwqnn.data.splits import FOLDS
@@ -33,6 +33,7 @@ class Score(NamedTuple):
     balanced: float | None
 
 
+@one_blas_thread()
 def baselines(experiment: Experiment) -> Baselines:
     """All are scored on the rows that the device will be."""
     data = experiment.data

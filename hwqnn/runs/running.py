@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from hwqnn.arrays import one_blas_thread
 from hwqnn.backends.protocol import Cost
 from hwqnn.backends.registry import is_cloud
 from hwqnn.devices.snapshot import device_document
@@ -266,6 +267,7 @@ def _finish(run_folder: RunFolder, experiment: Experiment, detach: bool, on_step
     run_folder.write(RESULT, result.document())
 
 
+@one_blas_thread()
 def _train(
     training: DeviceTraining,
     journal: Journal,

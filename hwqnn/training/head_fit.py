@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hwqnn.arrays import Floats
+from hwqnn.arrays import Floats, one_blas_thread
 from hwqnn.data.dataset import Split
 from hwqnn.model.head import REGRESSION_SPREAD, LinearHead
 
@@ -25,6 +25,7 @@ class HeadFit(NamedTuple):
     loss: float  # on the rows that chose the penalty
 
 
+@one_blas_thread()
 def fit_head(head: LinearHead, rows: Split, penalty: float, start: Floats | None = None) -> Floats:
     """The head's weights H that minimize the weighted mean loss + penalty·‖H‖²/2, its biases unpenalized.
 
@@ -40,6 +41,7 @@ def fit_head(head: LinearHead, rows: Split, penalty: float, start: Floats | None
     return _fitter(head, rows)(penalty, start)
 
 
+@one_blas_thread()
 def chosen_head(head: LinearHead, train: Split, judged: Split) -> HeadFit:
     """The fit to `train` under the penalty that gives the `judged` rows their lowest loss.
 

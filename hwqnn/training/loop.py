@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hwqnn.arrays import Floats, Ints, generator
+from hwqnn.arrays import Floats, Ints, generator, one_blas_thread
 from hwqnn.data.dataset import Split
 from hwqnn.data.labels import balanced_accuracy
 from hwqnn.training.evaluators import Estimate, Request, Shared
@@ -114,6 +114,7 @@ class Trainer:
             state = advance.state
             yield advance
 
+    @one_blas_thread()
     def train(self, meter: Meter, weights: Floats, path: Container[int] = ()) -> History:
         """From (members, weights) to the end. The history keeps the weights after the steps in `path`."""
         history = History(weights, path={0: weights} if 0 in path else {})

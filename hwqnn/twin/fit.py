@@ -11,7 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from hwqnn.arrays import Floats
+from hwqnn.arrays import Floats, one_blas_thread
 from hwqnn.devices.belief import FACTORS, Belief, Prior, Term
 from hwqnn.devices.calibration import part_name
 from hwqnn.devices.device import Device
@@ -84,6 +84,7 @@ class Fit:
         return replace(self, device=replace(self.device, noise=self.device.noise.counting(marks)))
 
 
+@one_blas_thread()
 def fit_noise(
     device: Device,
     measurements: Iterable[Measured | Outcomes],
