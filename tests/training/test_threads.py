@@ -10,7 +10,9 @@ from hwqnn.training import head_fit
 
 
 def blas_threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    """The thread count of each threaded BLAS. Aer brings one without threads, which may load in mid-test."""
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return {pool["num_threads"] for pool in pools if pool.get("threading_layer") != "disabled"}
 
 
 @pytest.fixture(autouse=True)
