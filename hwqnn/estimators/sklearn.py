@@ -1,7 +1,7 @@
 """A scikit-learn classifier and regressor that train on a quantum device."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, clone, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import BaseCrossValidator, check_cv
-from sklearn.utils import Tags, _safe_indexing, check_array, check_random_state
+from sklearn.utils import Tags, _safe_indexing, check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
@@ -26,13 +26,12 @@ from hwqnn.data.label_column import LabelColumn
 from hwqnn.data.labels import MAX_CLASSES
 from hwqnn.data.spec import Label
 from hwqnn.data.table import Table
-from hwqnn.devices.device import Device
 from hwqnn.errors import InputError
+from hwqnn.estimators.described_job import described_job
 from hwqnn.estimators.folds import approve_folds
-from hwqnn.estimators.parameters import changed_parameters, check_given_once
 from hwqnn.estimators.samples import split_samples, weighted_rows
 from hwqnn.estimators.spending import SpendingEstimator
-from hwqnn.job.job import DeviceSource, Job, job_on
+from hwqnn.job.job import DeviceSource, Job
 from hwqnn.model.model import Model
 from hwqnn.prediction.experiment import Experiment
 from hwqnn.prediction.prediction import Prediction
@@ -44,32 +43,6 @@ from hwqnn.runs.trained import DEFAULT_SHOTS, Shots
 from hwqnn.storage import JOB, RESULT
 
 log = logging.getLogger("hwqnn")
-
-_PARAMETERS = {
-    "data": ("features", "validation", "test", "missing"),
-    "model": ("encoding", "qubits", "layers", "input_scaling", "head"),
-    "training": (
-        "steps",
-        "batch",
-        "shots",
-        "optimizer",
-        "learning_rate",
-        "l2",
-        "ridge",
-        "loss",
-        "class_weight",
-        "gradient",
-        "start",
-    ),
-    "execution": ("copies", "mitigation"),
-}
-# The field of a job file that each parameter sets.
-_FIELDS = {name: f"{section}.{name}" for section, names in _PARAMETERS.items() for name in names}
-_FIELDS |= {"simulator": "simulator", "budget": "budget", "random_state": "seed"}
-_BUILT_IN = ("encoding", "qubits", "layers", "input_scaling")  # the parameters that describe a circuit
-_BESIDE_OWN_MODEL = ("model.head", "model.observables", "model.weights")
-# These say how to read a file, and what to take from it.
-_FOR_FILES = ("source", "label", "task", "classes", "decimal", "header", "folder")
 
 
 class QNNEstimator(SpendingEstimator):
@@ -317,41 +290,8 @@ class QNNEstimator(SpendingEstimator):
         limits = {"ensure_min_samples": 2 if reset else 1, "ensure_all_finite": "allow-nan"}
         return Table.of_matrix("X", validate_data(self, X, reset=reset, dtype=np.float64, **limits))
 
-    def _job(self) -> tuple[Job, Device | None]:
-        """From the parameters and the settings, each of which takes effect or is refused."""
-        parameters = {name: getattr(self, name) for name in _FIELDS}
-        settings = dict(self.settings or {})
-        check_given_once(QNNEstimator, parameters, _FIELDS, settings)
-        fields = {field: parameters[name] for name, field in _FIELDS.items()}
-        fields["training.class_weight"] = self.class_weight or "none"
-        if not isinstance(self.random_state, Integral):
-            fields["seed"] = check_random_state(self.random_state).randint(2**31)
-        changed = changed_parameters(QNNEstimator, parameters)
-        only_head = settings.get("training.trains") == "head" or (
-            self.model is not None and not self.model.weight_parameters
-        )
-        if only_head and "start" not in changed:  # the twin would train the circuit first
-            fields["training.start"] = "random"
-        if self.model is not None or "model.circuit" in settings:
-            _refuse(set(_BUILT_IN) & set(changed), "beside a model of your own")
-            for name in _BUILT_IN:
-                del fields[_FIELDS[name]]
-        elif settings.get("model.encoding", self.encoding) == "linear":
-            _refuse({"input_scaling"} & set(changed), "under the linear encoding, which always scales")
-            del fields["model.input_scaling"]
-        if self.model is not None:
-            described = {field for field in settings if field.startswith("model.")}
-            _refuse(described - set(_BESIDE_OWN_MODEL), "beside a model of your own")
-        _refuse(settings.keys() & {f"data.{name}" for name in _FOR_FILES}, "where fit is given X and y")
-        _refuse(settings.keys() & {"device"}, "in settings, since it is a parameter")
-        job, device = job_on(self.device, fields | settings)
-        job = job.starting_from(self.model)  # before the split, since scoring sets no rows apart
-        if job.data.missing == "drop":
-            raise InputError("missing is 'drop', which only a job does. Drop those rows, or use 'impute'.")
-        return job, device
-
     def _experiment(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Experiment:
-        job, device = self._job()
+        job, device = described_job(QNNEstimator, vars(self))
         table = self._table(X, reset=True)
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -428,11 +368,6 @@ class QNNRegressor(RegressorMixin, QNNEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _refuse(names: Set[str], where: str) -> None:
-    if names:
-        raise InputError(f"{min(names)} has no effect {where}. Remove it.")
 
 
 def _runs_in(folder: Path) -> list[RunFolder]:
